@@ -1,0 +1,159 @@
+"""The command line. Heavy imports happen inside each command, so that `translate` starts quickly and needs no torch."""
+
+import json
+import logging
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from edgenmt.runtime import EdgeNMTError, InputError, Translator
+from edgenmt.runtime.apps.streams import OutputFormat, translate_lines, write_results
+from edgenmt.runtime.extras import optional_imports
+from edgenmt.runtime.options import DEFAULT_BEAM_SIZE, DecodingOptions, Options
+from edgenmt.runtime.text.lines import read_aligned_lines, read_file_or_pipe
+
+app = typer.Typer(
+    help="Train small translation models and run them on edge devices.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+BundlePath = Annotated[Path, Argument(help="A folder that export wrote.")]
+BackendName = Annotated[str, Option(help="What runs the graphs: auto or cpu.")]
+BeamSize = Annotated[int, Option(help="Hypotheses kept for each sentence; 1 is greedy and fastest.")]
+LengthPenalty = Annotated[float, Option(help="Hypotheses rank by score / length ** this.")]
+Threads = Annotated[int, Option(help="CPU threads to use.")]
+
+
+@app.command()
+def train(
+    src: Annotated[Path, Option(help="Source text, one sentence on each line.")],
+    tgt: Annotated[Path, Option(help="Its translation, line by line.")],
+    out: Annotated[Path, Option(help="The checkpoint folder to write.")],
+    dev_src: Annotated[Path | None, Option(help="Dev source. Default: held out of the training text.")] = None,
+    dev_tgt: Annotated[Path | None, Option(help="Dev translation.")] = None,
+    src_lang: Annotated[str | None, Option(help="Source language code. Default: a file ending such as .es.")] = None,
+    tgt_lang: Annotated[str | None, Option(help="Target language code.")] = None,
+    arch: Annotated[Literal["subword", "word", "char"] | None, Option(help="Default: subword.")] = None,
+    init: Annotated[Path | None, Option(help="A checkpoint to fine-tune.")] = None,
+    max_minutes: Annotated[float | None, Option(help="Fit the run to this time. Default: until dev stalls.")] = None,
+    max_steps: Annotated[int | None, Option(help="Fit the run to this many updates.")] = None,
+    seed: Annotated[int, Option(help="Seed of the weights, the dev split and the data order.")] = 1,
+    device: Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto takes CUDA where there is one.")] = "auto",
+    threads: Annotated[int | None, Option(help="CPU threads to use. Default: all cores.")] = None,
+    vocab_size: Annotated[int | None, Option(help="Most tokens in a vocabulary. Default: fits the corpus.")] = None,
+    hidden_size: Annotated[int | None, Option(help="Width of embeddings and LSTMs. Default: 256.")] = None,
+    max_word_length: Annotated[int | None, Option(help="For char: longest word, with 2 marks. Default: 32.")] = None,
+    batch_tokens: Annotated[int | None, Option(help="Tokens in a batch. Default: up to 1600.")] = None,
+    learning_rate: Annotated[float | None, Option(help="Peak rate. Default: 0.004, or 0.001 with --init.")] = None,
+    dropout: Annotated[float | None, Option(help="Default: 0.3, or 0.15 from 50,000 pairs.")] = None,
+    save_fp16: Annotated[bool, Option("--save-fp16", help="Store the weights at half the size.")] = False,
+) -> None:
+    """Train a model on parallel text."""
+    options = dict(locals())
+    with optional_imports():
+        from edgenmt.toolkit.settings import TrainingSettings
+        from edgenmt.toolkit.train import train as run_training
+
+    best = run_training(TrainingSettings(**options))
+    print(f"wrote {out}: step {best.step:,}, dev perplexity {best.perplexity:.2f}")
+
+
+@app.command()
+def export(
+    checkpoint: Annotated[Path, Argument(help="A folder that train wrote.")],
+    out: Annotated[Path, Option(help="The bundle folder to write.")],
+    fp16: Annotated[bool, Option("--fp16", help="Half-precision graphs, at half the size.")] = False,
+) -> None:
+    """Turn a checkpoint into a bundle of ONNX graphs, and check it against PyTorch."""
+    with optional_imports():
+        from edgenmt.export.exporter import export_bundle
+
+    agreement = export_bundle(checkpoint, out, "fp16" if fp16 else "fp32")
+    megabytes = sum(path.stat().st_size for path in out.iterdir()) / 1e6
+    print(
+        f"wrote {out} ({megabytes:.1f} MB); agreement with PyTorch: same best token in {agreement.same_best_token} "
+        f"of {agreement.predictions} predictions, log-probabilities within {agreement.largest_gap:.2g}"
+    )
+
+
+@app.command()
+def translate(
+    bundle: BundlePath,
+    texts: Annotated[list[str] | None, Argument(metavar="[TEXT]...", help="Default: standard input.")] = None,
+    input_file: Annotated[Path | None, Option("--input", help="A file to translate line by line.")] = None,
+    output: Annotated[Path | None, Option(help="The file to write. Default: standard output.")] = None,
+    output_format: Annotated[OutputFormat, Option("--format", help="jsonl adds scores and warnings.")] = "text",
+    beam_size: BeamSize = DEFAULT_BEAM_SIZE,
+    num_hypotheses: Annotated[int, Option(help="Translations of each sentence, with --format jsonl.")] = 1,
+    length_penalty: LengthPenalty = 1.0,
+    max_decoding_length: Annotated[int | None, Option(help="Most tokens a sentence. Default: 3 x source + 10.")] = None,
+    no_repeat_ngram_size: Annotated[int, Option(help="Never repeat a run of this many tokens; 0 is off.")] = 0,
+    replace_unknowns: Annotated[bool, Option(help="Copy the most attended source word in place of <unk>.")] = True,
+    return_attention: Annotated[bool, Option("--return-attention", help="With --format jsonl.")] = False,
+    backend: BackendName = "auto",
+    threads: Threads = 1,
+) -> None:
+    """Translate arguments, a file or a pipe."""
+    if texts and input_file:
+        raise InputError("both TEXT and --input were given; use one of them")
+    if output_format == "text" and (num_hypotheses > 1 or return_attention):
+        raise InputError("plain text has no room for alternatives or attention; add --format jsonl")
+    options = Options(
+        beam_size=beam_size,
+        num_hypotheses=num_hypotheses,
+        length_penalty=length_penalty,
+        max_decoding_length=max_decoding_length,
+        no_repeat_ngram_size=no_repeat_ngram_size,
+        replace_unknowns=replace_unknowns,
+        return_attention=return_attention,
+    )
+    DecodingOptions(**options)  # a wrong option is refused before a pipe is waited on
+    with Translator(bundle, backend=backend, threads=threads) as translator:
+        batches = [texts] if texts else read_file_or_pipe(input_file)
+        write_results(translate_lines(translator, batches, options), output, output_format)
+
+
+@app.command()
+def evaluate(
+    bundle: BundlePath,
+    src: Annotated[Path, Option(help="Source text, one sentence on each line.")],
+    ref: Annotated[Path, Option(help="Its reference translation, line by line.")],
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    beam_size: BeamSize = DEFAULT_BEAM_SIZE,
+    length_penalty: LengthPenalty = 1.0,
+    backend: BackendName = "auto",
+    threads: Threads = 1,
+) -> None:
+    """Score a bundle with sacreBLEU's BLEU and chrF."""
+    with optional_imports():
+        from edgenmt.runtime.apps.evaluate import score_translations
+
+    sources, references = read_aligned_lines(src, ref)
+    with Translator(bundle, backend=backend, threads=threads) as translator:
+        [results] = translate_lines(translator, [sources], Options(beam_size=beam_size, length_penalty=length_penalty))
+    scores = score_translations([result.text for result in results], references, translator.target_language)
+    if as_json:
+        print(json.dumps(asdict(scores)))
+    else:
+        print(f"BLEU {scores.bleu:.2f}  {scores.signature}\nchrF {scores.chrf:.2f}  {scores.chrf_signature}")
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("edgenmt").setLevel(logging.INFO)
+    try:
+        app()
+    except (EdgeNMTError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+if __name__ == "__main__":
+    main()

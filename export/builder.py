@@ -1,0 +1,102 @@
+"""Writes an ONNX graph node by node. Nothing is traced, so no example's shape can be frozen into it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike, DTypeLike
+from onnx import TensorProto, helper, numpy_helper
+from torch import Tensor
+
+from edgenmt.runtime.bundle import Precision
+from edgenmt.runtime.errors import InputError
+
+# The newest that TensorRT 10.3, and so JetPack 6, is sure to take.
+OPSET = 17
+IR_VERSION = 8
+
+FLOAT = TensorProto.FLOAT
+INT = TensorProto.INT32
+
+Shape = Sequence[int | str]
+
+
+class GraphBuilder:
+    """Values are passed around by name."""
+
+    def __init__(self, name: str, precision: Precision) -> None:
+        self.real = TensorProto.FLOAT16 if precision == "fp16" else FLOAT  # the type of weights and state
+        self._real_dtype = helper.tensor_dtype_to_np_dtype(self.real)
+        self._graph = helper.make_graph([], name, [], [])
+
+    def input(self, name: str, element_type: int, shape: Shape) -> str:
+        self._graph.input.append(helper.make_tensor_value_info(name, element_type, shape))
+        return name
+
+    def output(self, name: str, value: str, element_type: int, shape: Shape) -> None:
+        for node in self._graph.node:
+            for names in (node.input, node.output):
+                names[:] = [name if other == value else other for other in names]
+        self._graph.output.append(helper.make_tensor_value_info(name, element_type, shape))
+
+    def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> str:
+        name = f"constant_{len(self._graph.initializer)}"
+        self._graph.initializer.append(numpy_helper.from_array(np.asarray(value, dtype or self._real_dtype), name))
+        return name
+
+    def weight(self, tensor: Tensor) -> str:
+        array = tensor.detach().numpy()
+        if np.abs(array).max() > np.finfo(self._real_dtype).max:
+            raise InputError("the checkpoint has weights too large for this precision; export it without --fp16")
+        return self.constant(array)
+
+    def integers(self, *values: int) -> str:
+        """A shape or a list of axes."""
+        return self.constant(values, np.int64)
+
+    def op(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        return self.ops(operator, 1, *inputs, **attributes)[0]
+
+    def ops(self, operator: str, outputs: int, *inputs: str, **attributes: Any) -> list[str]:
+        name = f"{operator}_{len(self._graph.node)}"
+        names = [f"{name}_{index}" for index in range(outputs)]
+        self._graph.node.append(helper.make_node(operator, inputs, names, name, **attributes))
+        return names
+
+    def linear(self, value: str, weight: Tensor, bias: Tensor | None = None) -> str:
+        """As `torch.nn.functional.linear`."""
+        product = self.op("MatMul", value, self.weight(weight.T))
+        return product if bias is None else self.op("Add", product, self.weight(bias))
+
+    def reshape(self, value: str, *shape: int) -> str:
+        """A 0 keeps that axis as it is."""
+        return self.op("Reshape", value, self.integers(*shape))
+
+    def unsqueeze(self, value: str, axis: int) -> str:
+        return self.op("Unsqueeze", value, self.integers(axis))
+
+    def positions(self, value: str, axis: int) -> str:
+        """0, 1, 2, ... along one axis of `value`, in int32."""
+        count = self.op("Cast", self.size(value, axis), to=INT)
+        return self.op("Range", self.constant(0, np.int32), count, self.constant(1, np.int32))
+
+    def size(self, value: str, axis: int) -> str:
+        return self.op("Gather", self.op("Shape", value), self.constant(axis, np.int64))
+
+    def filled_like(self, value: str, fill: float, dtype: DTypeLike | None = None) -> str:
+        return self.op("Expand", self.constant([fill], dtype), self.op("Shape", value))
+
+    def to_fp32(self, value: str) -> str:
+        return value if self.real == FLOAT else self.op("Cast", value, to=FLOAT)
+
+    def to_real(self, value: str) -> str:
+        return value if self.real == FLOAT else self.op("Cast", value, to=self.real)
+
+    def serialize(self) -> bytes:
+        model = helper.make_model(
+            self._graph, producer_name="edgenmt", ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)]
+        )
+        onnx.checker.check_model(model, full_check=True)
+        content: bytes = model.SerializeToString()
+        return content

@@ -1,0 +1,42 @@
+"""Writes a bundle, and keeps it only if it agrees with PyTorch."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from edgenmt.export.char_decoder_step import char_decoder_step_graph
+from edgenmt.export.decoder_step import decoder_step_graph
+from edgenmt.export.encoder import encoder_graph
+from edgenmt.export.verification import Agreement, measure_agreement
+from edgenmt.runtime.backends import open_backend
+from edgenmt.runtime.bundle import BUNDLE, CHAR_DECODER_STEP_FILE, DECODER_STEP_FILE, ENCODER_FILE, Bundle, Precision
+from edgenmt.runtime.errors import EdgeNMTError
+from edgenmt.runtime.text.tokenizer import tokenizer_file
+from edgenmt.toolkit.checkpoint import load_checkpoint
+
+# In log-probability: well above rounding, and well below what a wrong weight or operator gives.
+TOLERANCES: dict[Precision, float] = {"fp32": 0.005, "fp16": 0.25}
+
+
+class ExportError(EdgeNMTError, RuntimeError):
+    """The new bundle does not compute what the checkpoint does."""
+
+
+def export_bundle(checkpoint: Path, out: Path, precision: Precision) -> Agreement:
+    model = load_checkpoint(checkpoint)
+    BUNDLE.check_destination(out)
+    files = {
+        tokenizer_file(model.info.architecture): model.tokenizer.content,
+        ENCODER_FILE: encoder_graph(model.network, precision),
+        DECODER_STEP_FILE: decoder_step_graph(model, precision),
+    }
+    if model.network.character_decoder:
+        files[CHAR_DECODER_STEP_FILE] = char_decoder_step_graph(model.network.character_decoder, precision)
+    with BUNDLE.stage(out, {**asdict(model.info), "precision": precision}, files) as staged:
+        agreement = measure_agreement(model, open_backend("cpu", Bundle(staged), threads=1))
+        if not agreement.largest_gap <= TOLERANCES[precision]:  # NaN fails too
+            remedy = "export without --fp16" if precision == "fp16" else "check the checkpoint and upgrade onnxruntime"
+            raise ExportError(
+                f"the bundle's log-probabilities are up to {agreement.largest_gap:.3g} from PyTorch's "
+                f"(limit {TOLERANCES[precision]}), so it was not written; {remedy}"
+            )
+    return agreement

@@ -1,0 +1,39 @@
+"""The pieces that more than one graph needs."""
+
+import numpy as np
+
+from edgenmt.export.builder import GraphBuilder
+from edgenmt.runtime.text.reserved import PAD
+from edgenmt.toolkit.characters import KERNEL_WIDTH, CharacterCNN
+
+
+def lstm_cell(graph: GraphBuilder, gates: str, c: str) -> tuple[str, str]:
+    """The new h and c, from gates in PyTorch's order."""
+    input_gate, forget_gate, candidate, output_gate = graph.ops("Split", 4, gates, axis=-1)
+    kept = graph.op("Mul", graph.op("Sigmoid", forget_gate), c)
+    added = graph.op("Mul", graph.op("Sigmoid", input_gate), graph.op("Tanh", candidate))
+    c = graph.op("Add", kept, added)
+    return graph.op("Mul", graph.op("Sigmoid", output_gate), graph.op("Tanh", c)), c
+
+
+def character_cnn(graph: GraphBuilder, cnn: CharacterCNN, spellings: str) -> str:
+    """(words, characters) to (words, embedding)."""
+    is_real = graph.op("Greater", spellings, graph.constant(PAD, np.int32))
+    real = graph.unsqueeze(graph.op("Cast", is_real, to=graph.real), 1)  # (words, 1, characters)
+    embedded = graph.op("Transpose", graph.op("Gather", graph.weight(cnn.characters.weight), spellings), perm=[0, 2, 1])
+    convolved = graph.op(
+        "Conv",
+        graph.op("Mul", embedded, real),
+        *map(graph.weight, cnn.convolution.parameters()),
+        kernel_shape=[KERNEL_WIDTH],
+        pads=[KERNEL_WIDTH // 2] * 2,
+    )
+    pooled = graph.op("ReduceMax", graph.op("Mul", graph.op("Relu", convolved), real), axes=[2], keepdims=0)
+    gate = graph.op("Sigmoid", graph.linear(pooled, cnn.gate.weight, cnn.gate.bias))
+    projected = graph.op("Relu", graph.linear(pooled, cnn.projection.weight, cnn.projection.bias))
+    return graph.op("Add", pooled, graph.op("Mul", gate, graph.op("Sub", projected, pooled)))
+
+
+def gather_hypotheses(graph: GraphBuilder, state: str, rows: str, hidden_size: int) -> str:
+    """Pick from a (batch, beam, hidden) state by rows that are counted across the batch."""
+    return graph.op("Gather", graph.reshape(state, -1, hidden_size), rows)

@@ -1,0 +1,50 @@
+"""Turns the search's paths back into text."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgenmt.runtime.options import DecodingOptions
+from edgenmt.runtime.results import Hypothesis, Segment, Translation, TranslationWarning
+from edgenmt.runtime.search.frontier import Path
+from edgenmt.runtime.text.reserved import UNK
+from edgenmt.runtime.text.sentences import Span
+from edgenmt.runtime.text.vocabularies import Vocabulary
+from edgenmt.runtime.text.words import JOINER
+
+
+def make_segment(span: Span, paths: Sequence[Path], vocabulary: Vocabulary, options: DecodingOptions) -> Segment:
+    source = span.sentence.tokens
+    hypotheses = []
+    for path in paths:
+        tokens = [vocabulary.tokens[token] for token in path.ids]
+        for position, token in enumerate(path.ids):
+            if token != UNK:
+                continue
+            if path.spelled[position].strip(JOINER):
+                tokens[position] = path.spelled[position]
+            elif options.replace_unknowns:
+                tokens[position] = source[path.attended[position]]
+        attention = np.stack(path.attention)[:, : len(source)] if path.attention else None
+        text = vocabulary.join(tokens)
+        hypotheses.append(
+            Hypothesis(text=text, tokens=tokens, score=path.score, truncated=path.truncated, attention=attention)
+        )
+    return Segment(start=span.start, end=span.end, source_tokens=source, hypotheses=hypotheses)
+
+
+def make_translation(source: str, segments: list[Segment]) -> Translation:
+    """Put each segment's best hypothesis in the place of its sentence."""
+    parts, warnings, position = [], [], 0
+    for index, segment in enumerate(segments):
+        best = segment.hypotheses[0]
+        gap = source[position : segment.start]
+        # Scripts such as Chinese put no space between sentences, but a target in Latin letters needs one.
+        if index and not gap and parts[-1][-1:].isascii():
+            gap = " "
+        parts += [gap, best.text]
+        position = segment.end
+        if best.truncated:
+            message = f"sentence {index + 1} was cut after {len(best.tokens)} tokens; raise max_decoding_length or reword it"
+            warnings.append(TranslationWarning(code="truncated", message=message, segment=index))
+    return Translation(text="".join(parts) + source[position:], segments=segments, warnings=warnings)

@@ -1,0 +1,74 @@
+"""The options of a translation call."""
+
+import math
+import time
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import TypedDict
+
+from edgenmt.runtime.errors import InputError, TranslationTimeoutError
+
+DEFAULT_BEAM_SIZE = 5
+MAX_BEAM_SIZE = 1024  # a step asks for twice as many candidates, and TensorRT's TopK gives at most 3,840
+MAX_DECODING_LENGTH = 100_000
+MAX_LENGTH_PENALTY = 10
+
+
+class Options(TypedDict, total=False):
+    """`DecodingOptions` as keyword arguments, for type checkers."""
+
+    beam_size: int
+    num_hypotheses: int
+    length_penalty: float
+    max_decoding_length: int | None
+    no_repeat_ngram_size: int
+    replace_unknowns: bool
+    return_attention: bool
+    timeout: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecodingOptions:
+    beam_size: int = DEFAULT_BEAM_SIZE
+    num_hypotheses: int = 1
+    length_penalty: float = 1.0
+    max_decoding_length: int | None = None
+    no_repeat_ngram_size: int = 0
+    replace_unknowns: bool = True
+    return_attention: bool = False
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        require_whole("beam_size", self.beam_size, 1, MAX_BEAM_SIZE)
+        require_whole("num_hypotheses", self.num_hypotheses, 1)
+        if self.num_hypotheses > self.beam_size:
+            raise InputError(
+                f"num_hypotheses is {self.num_hypotheses} but beam_size is {self.beam_size}; make the beam as wide"
+            )
+        require_whole("no_repeat_ngram_size", self.no_repeat_ngram_size, 0)
+        if self.max_decoding_length is not None:
+            require_whole("max_decoding_length", self.max_decoding_length, 1, MAX_DECODING_LENGTH)
+        if not (isinstance(self.length_penalty, Real) and 0 <= self.length_penalty <= MAX_LENGTH_PENALTY):
+            raise InputError(f"length_penalty is {self.length_penalty!r}; give a number from 0 to {MAX_LENGTH_PENALTY}")
+        if self.timeout is not None and not (isinstance(self.timeout, Real) and self.timeout > 0):
+            raise InputError(f"timeout is {self.timeout!r}; give a number of seconds above 0, or None")
+
+    def length_cap(self, source_tokens: int) -> int:
+        """The most steps for one sentence. The default lies far above any real ratio of lengths."""
+        return self.max_decoding_length or 3 * source_tokens + 10
+
+
+class Deadline:
+    def __init__(self, seconds: float | None) -> None:
+        self._seconds = seconds
+        self._end = time.monotonic() + (seconds or math.inf)
+
+    def check(self) -> None:
+        if time.monotonic() > self._end:
+            raise TranslationTimeoutError(f"translation took over {self._seconds:g} s; raise timeout or send less text")
+
+
+def require_whole(name: str, value: int, least: int, most: float = math.inf) -> None:
+    if not (isinstance(value, Integral) and least <= value <= most):
+        bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise InputError(f"{name} is {value!r}; give a whole number {bounds}")

@@ -1,0 +1,44 @@
+"""What a translation call returns."""
+
+from dataclasses import dataclass
+
+from edgenmt.runtime.arrays import Floats
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Hypothesis:
+    """One translation of one sentence."""
+
+    text: str
+    tokens: list[str]
+    score: float  # log-probability / length ** length_penalty, by which hypotheses rank
+    truncated: bool  # it reached the length cap before the model ended it
+    attention: Floats | None  # (tokens, source tokens), with `return_attention`
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Segment:
+    """One sentence of an input: `text[start:end]`."""
+
+    start: int
+    end: int
+    source_tokens: list[str]
+    hypotheses: list[Hypothesis]  # best first
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TranslationWarning:
+    """Something that a host may want to act on. `code` is stable; `message` is for people."""
+
+    code: str
+    message: str
+    segment: int  # an index into `Translation.segments`
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Translation:
+    """The result for one input."""
+
+    text: str
+    segments: list[Segment]
+    warnings: list[TranslationWarning]

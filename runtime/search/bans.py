@@ -1,0 +1,44 @@
+"""The tokens that a hypothesis may not take next."""
+
+import numpy as np
+
+from edgenmt.runtime.arrays import Indices, Ints, pad_rows
+from edgenmt.runtime.text.reserved import BOS, EOS, PAD, PLACEHOLDER_IDS, UNK
+
+
+class Bans:
+    def __init__(self, sources: list[list[int]], ban_unknown: bool, no_repeat_ngram_size: int) -> None:
+        always = [PAD, BOS, UNK] if ban_unknown else [PAD, BOS]
+        # A placeholder can be carried over, but never invented. No sentence ends before its first token.
+        first = pad_rows([[EOS, *always, *set(PLACEHOLDER_IDS).difference(source)] for source in sources])
+        self._first = first[:, None]  # (batch, 1, bans)
+        self._standing = self._first[:, :, 1:]
+        self._ngram_size = no_repeat_ngram_size
+        self._history = np.zeros((len(sources), 1, 0), np.int32)  # (batch, beam, steps)
+
+    def at_start(self) -> Ints:
+        return self._first
+
+    def keep(self, rows: Indices) -> None:
+        self._standing = self._standing[rows]
+        if self._ngram_size:
+            self._history = self._history[rows]
+
+    def after(self, tokens: Ints, parents: Ints) -> Ints:
+        """The bans for hypotheses that have just taken `tokens`."""
+        if self._standing.shape[1] != tokens.shape[1]:
+            self._standing = self._standing[:, :1].repeat(tokens.shape[1], axis=1)
+        if not self._ngram_size:
+            return self._standing
+        inherited = np.take_along_axis(self._history, parents[:, :, None], axis=1)
+        self._history = np.concatenate([inherited, tokens[:, :, None]], axis=2)
+        return np.concatenate([self._standing, self._repeats()], axis=2)
+
+    def _repeats(self) -> Ints:
+        """The last token of each earlier n-gram that starts as the hypothesis now ends, and PAD for the others."""
+        history, size = self._history, self._ngram_size
+        if history.shape[2] < size:
+            return history[:, :, :0]
+        ngrams = np.lib.stride_tricks.sliding_window_view(history, size, axis=2)  # (batch, beam, ngrams, size)
+        same_start = (ngrams[..., :-1] == ngrams[:, :, -1:, 1:]).all(axis=3)
+        return np.where(same_start, ngrams[..., -1], np.int32(PAD))

@@ -1,0 +1,68 @@
+"""Finds the stretches of a text that go to the model. Whatever lies between them is kept as typed."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import sentencex
+
+from edgenmt.runtime.text.normalize import normalize
+from edgenmt.runtime.text.vocabularies import Sentence, Vocabulary
+
+# Time and memory grow with the square of the length, and models are trained on far shorter sentences.
+MAX_SOURCE_TOKENS = 200
+
+_LINE = re.compile("[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
+_LETTER = re.compile(r"[^\W\d_]")
+# A line without this is one sentence, and skips the splitter.
+_PUNCTUATION_INSIDE = re.compile(r"[^\w\s,¿¡'-].*\w")
+_BREAKS = re.compile(r"[,;:]\s|[，；：、]"), re.compile(r"\s")
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    sentence: Sentence
+
+
+def find_sentences(text: str, language: str, vocabulary: Vocabulary) -> Iterator[Span]:
+    for line in _LINE.finditer(text):
+        start = line.start()
+        for end in _sentence_ends(line[0], language):
+            yield from _fit(text, start, line.start() + end, vocabulary)
+            start = line.start() + end
+
+
+def _sentence_ends(line: str, language: str) -> Iterator[int]:
+    """The splitter only proposes cuts, so no character can be lost to it."""
+    if _PUNCTUATION_INSIDE.search(line):
+        position = 0
+        for sentence in sentencex.segment(language, line)[:-1]:
+            if (found := line.find(sentence, position)) >= 0:
+                position = found + len(sentence)
+                yield position
+    yield len(line)
+
+
+def _fit(text: str, start: int, end: int, vocabulary: Vocabulary) -> Iterator[Span]:
+    """Trim a stretch, and halve it until each part is short enough."""
+    stretch = text[start:end]
+    if not _LETTER.search(stretch):
+        return
+    start, stretch = end - len(stretch.lstrip()), stretch.strip()
+    sentence = vocabulary.encode(normalize(stretch))
+    if len(sentence.ids) <= MAX_SOURCE_TOKENS:
+        yield Span(start, start + len(stretch), sentence)
+        return
+    cut = start + _middle_break(stretch)
+    yield from _fit(text, start, cut, vocabulary)
+    yield from _fit(text, cut, end, vocabulary)
+
+
+def _middle_break(stretch: str) -> int:
+    """The clause boundary nearest the middle, else the space, else the middle itself."""
+    middle, margin = len(stretch) // 2, len(stretch) // 4
+    for pattern in _BREAKS:
+        if cuts := [match.end() for match in pattern.finditer(stretch, margin, len(stretch) - margin - 1)]:
+            return min(cuts, key=lambda cut: abs(cut - middle))
+    return middle

@@ -1,0 +1,1 @@
+"""Makes a model: corpus reading, vocabularies, the PyTorch networks and training."""

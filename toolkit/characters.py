@@ -1,0 +1,67 @@
+"""The two networks that `char` adds: one reads spellings and one writes them."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from edgenmt.runtime.text.reserved import EOS, PAD, RESERVED_TOKENS
+
+# -1e9 overflows to -inf in fp16, and a row of -inf turns softmax into NaN.
+MASKED = -1e4
+CHARACTER_SIZE = 50
+KERNEL_WIDTH = 5
+_LENGTH_BUCKETS = 4
+
+
+class CharacterCNN(nn.Module):
+    """A word's embedding from its spelling: convolution, maximum and a highway layer."""
+
+    def __init__(self, alphabet_size: int, embedding_size: int) -> None:
+        super().__init__()
+        self.characters = nn.Embedding(alphabet_size, CHARACTER_SIZE)
+        self.convolution = nn.Conv1d(CHARACTER_SIZE, embedding_size, KERNEL_WIDTH, padding=KERNEL_WIDTH // 2)
+        self.gate = nn.Linear(embedding_size, embedding_size)
+        self.projection = nn.Linear(embedding_size, embedding_size)
+
+    def forward(self, spellings: Tensor) -> Tensor:
+        real = (spellings != PAD).unsqueeze(1)  # (words, 1, characters)
+        embedded = self.characters(spellings).transpose(1, 2) * real
+        # Nothing is below zero after ReLU, so zeroed padding cannot change the maximum.
+        pooled = (self.convolution(embedded).relu() * real).max(dim=2).values  # (words, embedding)
+        gate = self.gate(pooled).sigmoid()
+        embeddings: Tensor = gate * self.projection(pooled).relu() + (1 - gate) * pooled
+        return embeddings
+
+
+class CharacterDecoder(nn.Module):
+    """Spells a word, starting from the word decoder's output."""
+
+    def __init__(self, alphabet_size: int, hidden_size: int) -> None:
+        super().__init__()
+        self.characters = nn.Embedding(alphabet_size, CHARACTER_SIZE)
+        self.lstm = nn.LSTM(CHARACTER_SIZE, hidden_size, batch_first=True)
+        self.projection = nn.Linear(hidden_size, alphabet_size)
+
+    def forward(self, previous: Tensor, outputs: Tensor) -> Tensor:
+        """Logits (words, characters, alphabet) for the character after each of `previous`."""
+        state = outputs.unsqueeze(0).contiguous()
+        states, _ = self.lstm(self.characters(previous), (state, state))
+        logits: Tensor = self.projection(states)
+        return logits
+
+    def unwritable_mask(self) -> Tensor:
+        """Added to the logits when spelling: of the reserved ids, only the end mark may be chosen."""
+        mask = torch.zeros_like(self.projection.bias)
+        mask[: len(RESERVED_TOKENS)] = MASKED
+        mask[EOS] = 0
+        return mask
+
+    def loss(self, spellings: Tensor, outputs: Tensor) -> Tensor:
+        lengths = (spellings != PAD).sum(dim=1)
+        losses = []
+        # Most words are short, so padding all to the longest would more than double the work.
+        for rows in lengths.argsort().chunk(_LENGTH_BUCKETS):
+            words = spellings[rows, : int(lengths[rows[-1]])]
+            logits = self(words[:, :-1], outputs[rows]).flatten(0, 1)
+            losses.append(functional.cross_entropy(logits, words[:, 1:].flatten(), ignore_index=PAD, reduction="sum"))
+        return torch.stack(losses).sum()

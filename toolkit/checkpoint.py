@@ -1,0 +1,49 @@
+"""A trained model on disk: JSON, safetensors and the tokeniser. Nothing is pickled."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import safetensors.torch
+import torch
+
+from edgenmt.runtime.model_info import ModelInfo, read_model
+from edgenmt.runtime.storage import FolderFormat
+from edgenmt.runtime.text.tokenizer import Tokenizer, tokenizer_file
+from edgenmt.toolkit.errors import CheckpointError
+from edgenmt.toolkit.network import Seq2Seq
+
+CHECKPOINT = FolderFormat("checkpoint", "checkpoint.json", 1, "edgenmt train", CheckpointError)
+_WEIGHTS_FILE = "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class Model:
+    info: ModelInfo
+    tokenizer: Tokenizer
+    network: Seq2Seq
+
+
+def save_checkpoint(model: Model, folder: Path, training: Mapping[str, object], *, fp16: bool = False) -> None:
+    """`training` is a record for people to read; loading does not use it."""
+    dtype = torch.float16 if fp16 else torch.float32
+    weights = {name: tensor.to("cpu", dtype, copy=True) for name, tensor in model.network.state_dict().items()}
+    files = {
+        _WEIGHTS_FILE: safetensors.torch.save(weights),
+        tokenizer_file(model.info.architecture): model.tokenizer.content,
+    }
+    with CHECKPOINT.stage(folder, {**asdict(model.info), "training": training}, files):
+        pass
+
+
+def load_checkpoint(folder: Path) -> Model:
+    """The network is in fp32, on the CPU and ready for inference."""
+    index = CHECKPOINT.read_index(folder)
+    info, tokenizer = read_model(CHECKPOINT, folder, index)
+    weights = safetensors.torch.load(CHECKPOINT.read_file(folder, index, _WEIGHTS_FILE))
+    try:
+        network = Seq2Seq(tokenizer, info.embedding_size, info.hidden_size)
+        network.load_state_dict(weights)
+    except (RuntimeError, ValueError) as error:
+        raise CHECKPOINT.damaged(folder / _WEIGHTS_FILE, f"does not fit {CHECKPOINT.index_file}") from error
+    return Model(info, tokenizer, network.eval())

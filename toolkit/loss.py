@@ -1,0 +1,55 @@
+"""The training loss."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from edgenmt.runtime.text.reserved import PAD
+from edgenmt.toolkit.batches import Batch
+from edgenmt.toolkit.network import Seq2Seq
+
+# On a CPU, the logits of this many tokens stay in the cache.
+_CPU_CHUNK_TOKENS = 256
+
+
+def summed_loss(network: Seq2Seq, batch: Batch, label_smoothing: float) -> Tensor:
+    """Cross-entropy over the real target tokens, plus for `char` that of spelling every target word."""
+    outputs = network(batch)
+    real = batch.labels != PAD
+    loss: Tensor = _ProjectedCrossEntropy.apply(  # type: ignore[no-untyped-call]
+        outputs[real], network.vocabulary.weight, batch.labels[real], label_smoothing
+    )
+    if network.character_decoder is not None and batch.previous.spellings is not None:
+        # The word that position t predicts is the one that position t + 1 reads.
+        words = real[:, 1:]
+        spellings = batch.previous.spellings[batch.previous.ids[:, 1:][words]]
+        loss = loss + network.character_decoder.loss(spellings, outputs[:, :-1][words])
+    return loss
+
+
+class _ProjectedCrossEntropy(torch.autograd.Function):
+    """`cross_entropy(outputs @ weight.T, labels, reduction="sum")`, with the gradients made in the same pass.
+
+    Autograd would make and walk several (tokens, vocabulary) tensors, which costs more than the products do.
+    """
+
+    @staticmethod
+    def forward(context: Any, outputs: Tensor, weight: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+        chunk = len(outputs) if outputs.is_cuda else _CPU_CHUNK_TOKENS
+        loss, output_gradients, weight_gradient = outputs.new_zeros(()), [], torch.zeros_like(weight)
+        for rows, wanted in zip(outputs.split(chunk), labels.unsqueeze(1).split(chunk), strict=True):
+            log_probabilities = (rows @ weight.T).log_softmax(dim=1)
+            loss -= (1 - smoothing) * log_probabilities.gather(1, wanted).sum()
+            loss -= smoothing * log_probabilities.sum() / len(weight)
+            gradient = log_probabilities.exp_().sub_(smoothing / len(weight))
+            gradient.scatter_add_(1, wanted, gradient.new_full(wanted.shape, smoothing - 1))
+            output_gradients.append(gradient @ weight)
+            weight_gradient.addmm_(gradient.T, rows)
+        context.save_for_backward(torch.cat(output_gradients), weight_gradient)
+        return loss
+
+    @staticmethod
+    def backward(context: Any, scale: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        output_gradient, weight_gradient = context.saved_tensors
+        return output_gradient * scale, weight_gradient * scale, None, None
