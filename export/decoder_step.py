@@ -93,7 +93,9 @@ def _embed_known_words(model: Model, cnn: CharacterCNN) -> Tensor:
 def _best_candidates(graph: GraphBuilder, logits: str, scores: str, banned: str, count: str) -> tuple[str, str]:
     # Near 50, fp16 values are 0.03 apart, which is too coarse to rank hypotheses.
     log_probabilities = graph.op("LogSoftmax", graph.to_fp32(logits), axis=2)
-    allowed = graph.op("ScatterElements", log_probabilities, banned, graph.filled_like(banned, BANNED, np.float32), axis=2)
+    allowed = graph.op(
+        "ScatterElements", log_probabilities, banned, graph.filled_like(banned, BANNED, np.float32), axis=2
+    )
     totals = graph.reshape(graph.op("Add", allowed, graph.unsqueeze(scores, 2)), 0, -1)  # (batch, beam * vocabulary)
     best_scores, best_ids = graph.ops("TopK", 2, totals, graph.op("Cast", count, to=TensorProto.INT64), axis=1)
     return best_scores, graph.op("Cast", best_ids, to=INT)

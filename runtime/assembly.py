@@ -1,5 +1,6 @@
 """Turns the search's paths back into text."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -35,16 +36,20 @@ def make_segment(span: Span, paths: Sequence[Path], vocabulary: Vocabulary, opti
 
 def make_translation(source: str, segments: list[Segment]) -> Translation:
     """Put each segment's best hypothesis in the place of its sentence."""
-    parts, warnings, position = [], [], 0
+    parts: list[str] = []
+    warnings, position = [], 0
     for index, segment in enumerate(segments):
         best = segment.hypotheses[0]
         gap = source[position : segment.start]
-        # Scripts such as Chinese put no space between sentences, but a target in Latin letters needs one.
-        if index and not gap and parts[-1][-1:].isascii():
+        # Chinese and Japanese put no space between sentences, but a target in narrow letters needs one.
+        if parts and not gap and unicodedata.east_asian_width(parts[-1][-1]) not in ("W", "F"):
             gap = " "
-        parts += [gap, best.text]
+        parts += [gap, best.text or source[segment.start : segment.end]]
         position = segment.end
         if best.truncated:
-            message = f"sentence {index + 1} was cut after {len(best.tokens)} tokens; raise max_decoding_length or reword it"
+            message = f"sentence {index + 1} was cut after {len(best.tokens)} tokens; raise max_decoding_length"
             warnings.append(TranslationWarning(code="truncated", message=message, segment=index))
+        if not best.text:
+            message = f"the model wrote nothing for sentence {index + 1}, so it stands as typed"
+            warnings.append(TranslationWarning(code="untranslated", message=message, segment=index))
     return Translation(text="".join(parts) + source[position:], segments=segments, warnings=warnings)

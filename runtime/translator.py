@@ -100,7 +100,9 @@ class Translator:
         deadline = Deadline(options.timeout)
         spans = [self._find_sentences(number, text) for number, text in enumerate(texts, 1)]
         segments = iter(self._translate_spans([span for found in spans for span in found], options, deadline))
-        return [make_translation(text, list(islice(segments, len(found)))) for text, found in zip(texts, spans, strict=True)]
+        return [
+            make_translation(text, list(islice(segments, len(found)))) for text, found in zip(texts, spans, strict=True)
+        ]
 
     def _find_sentences(self, number: int, text: str) -> list[Span]:
         if not isinstance(text, str):

@@ -30,7 +30,9 @@ class Tokens(NamedTuple):
     @classmethod
     def of(cls, batch: TokenBatch, device: torch.device) -> "Tokens":
         spellings = None if batch.spellings is None else torch.from_numpy(batch.spellings).to(device, torch.long)
-        return cls(torch.from_numpy(batch.ids).to(device, torch.long), torch.from_numpy(batch.lengths).long(), spellings)
+        return cls(
+            torch.from_numpy(batch.ids).to(device, torch.long), torch.from_numpy(batch.lengths).long(), spellings
+        )
 
 
 class Batch(NamedTuple):

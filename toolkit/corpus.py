@@ -12,6 +12,8 @@ from edgenmt.toolkit.errors import CorpusError
 
 logger = logging.getLogger(__name__)
 
+# Far beyond any sentence. Attention's cost grows with the square of the length, so one such line could stall a run.
+_MAX_CHARACTERS = 2000
 _DEV_SHARE = 0.1
 _MAX_DEV_SOURCES = 1000
 
@@ -22,14 +24,23 @@ class Pair(NamedTuple):
 
 
 def read_corpus(source: Path, target: Path) -> list[Pair]:
-    sides = read_aligned_lines(source, target)
-    pairs = [Pair(normalize(left), normalize(right)) for left, right in zip(*sides, strict=True)]
-    blank = [number for number, pair in enumerate(pairs, 1) if not all(pair)]
-    if len(blank) == len(pairs):
-        raise CorpusError(f"no line has text in both {source} and {target}; line N of one must translate line N of the other")
-    if blank:
-        logger.warning(f"left out {len(blank):,} pairs of {source} with a blank side, the first at line {blank[0]:,}")
-    return [pair for pair in pairs if all(pair)]
+    pairs: list[Pair] = []
+    left_out: dict[str, list[int]] = {}
+    for number, sides in enumerate(zip(*read_aligned_lines(source, target), strict=True), 1):
+        pair = Pair(*map(normalize, sides))
+        if not all(pair):
+            left_out.setdefault("a blank side", []).append(number)
+        elif max(map(len, pair)) > _MAX_CHARACTERS:
+            left_out.setdefault(f"a side of over {_MAX_CHARACTERS:,} characters", []).append(number)
+        else:
+            pairs.append(pair)
+    if not pairs:
+        raise CorpusError(
+            f"every pair of {source} and {target} has {' or '.join(left_out)}; give one sentence on each line of both"
+        )
+    for reason, numbers in left_out.items():
+        logger.warning(f"{source}: pairs left out for {reason}: {len(numbers):,}, the first at line {numbers[0]:,}")
+    return pairs
 
 
 def hold_out_dev(pairs: Sequence[Pair], seed: int) -> tuple[list[Pair], list[Pair]]:

@@ -63,7 +63,7 @@ def _learn_pieces(pairs: Sequence[Pair], size: int | None) -> bytes:
         character_coverage=0.9999,
         split_digits=True,
         normalization_rule_name="identity",
-        max_sentence_length=1 << 30,
+        max_sentence_length=1 << 16,  # in bytes; the default would skip long lines without a word
         user_defined_symbols=list(PLACEHOLDERS),
         pad_id=PAD,
         unk_id=UNK,
@@ -75,7 +75,7 @@ def _learn_pieces(pairs: Sequence[Pair], size: int | None) -> bytes:
 
 
 def _common_words(counts: Counter[str], size: int) -> list[str]:
-    """Words seen twice. Those seen once teach the model `<unk>`, unless they are so many that it would say little else."""
+    """Words seen twice. Those seen once teach the model `<unk>`, unless it would then say little else."""
     singletons = sum(count == 1 for count in counts.values())
     least = 1 if singletons > _MAX_UNKNOWN_SHARE * counts.total() else 2
     words = [word for word, count in counts.items() if count >= least and word not in PLACEHOLDERS]

@@ -26,7 +26,9 @@ OutputFormat = Literal["text", "jsonl"]
 _LINE_SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
-def translate_lines(translator: Translator, batches: Iterable[list[str]], options: Options) -> Iterator[list[Translation]]:
+def translate_lines(
+    translator: Translator, batches: Iterable[list[str]], options: Options
+) -> Iterator[list[Translation]]:
     """Translate batch by batch, and log each warning with its line number."""
     done = 0
     for lines in batches:

@@ -61,7 +61,9 @@ class CpuDecoding:
     def spell_step(self, characters: Ints, parents: Ints, first: bool) -> Ints:
         state = {"h": self._state["o"], "c": self._state["o"]} if first else self._spelling_state
         next_characters: Ints
-        next_characters, h, c = self._speller.run(_SPELL_OUTPUTS, {"characters": characters, "parents": parents, **state})
+        next_characters, h, c = self._speller.run(
+            _SPELL_OUTPUTS, {"characters": characters, "parents": parents, **state}
+        )
         self._spelling_state = {"h": h, "c": c}
         return next_characters
 

@@ -32,7 +32,11 @@ def beam_search(frontier: Frontier, options: DecodingOptions) -> list[list[Path]
                     ending = Ending(score / divisor, length - 1, parents.item(row, rank), truncated=False)
                     _record(endings[frontier.sentences[row]], ending)
             chosen = np.arange(len(tokens))[:, None], ended.argsort(axis=1, kind="stable")[:, :beam_size]
-            tokens, parents, scores = tokens[chosen], parents[chosen], np.where(ended, np.float32(BANNED), scores)[chosen]
+            tokens, parents, scores = (
+                tokens[chosen],
+                parents[chosen],
+                np.where(ended, np.float32(BANNED), scores)[chosen],
+            )
         else:
             tokens, parents, scores = tokens[:, :beam_size], parents[:, :beam_size], scores[:, :beam_size]
         frontier.extend(candidates, tokens, parents, scores)

@@ -21,6 +21,8 @@ def greedy_search(frontier: Frontier, options: DecodingOptions) -> list[list[Pat
                 unfinished.append(row)
                 continue
             score, truncated = best.scores.item(row, 0) / length**options.length_penalty, token != EOS
-            paths[sentence].append(frontier.trace(sentence, Ending(score, length if truncated else length - 1, 0, truncated)))
+            paths[sentence].append(
+                frontier.trace(sentence, Ending(score, length if truncated else length - 1, 0, truncated))
+            )
         frontier.keep(unfinished)
     return paths

@@ -73,7 +73,9 @@ def _decode(stream: io.BufferedIOBase, name: str) -> Iterator[str]:
             text = decoder.decode(chunk, final=not chunk)
         except UnicodeDecodeError as error:
             line += error.object[: error.start].count(b"\n")
-            raise InputError(f"{name}, line {line:,}, is not valid {error.encoding.upper()}; save it as UTF-8") from None
+            raise InputError(
+                f"{name}, line {line:,}, is not valid {error.encoding.upper()}; save it as UTF-8"
+            ) from None
         if "\0" in text:
             line += text[: text.index("\0")].count("\n")
             raise InputError(f"{name}, line {line:,}, has a NUL byte, so it is not plain text; save it as UTF-8 text")

@@ -14,8 +14,8 @@ MAX_SOURCE_TOKENS = 200
 
 _LINE = re.compile("[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
 _LETTER = re.compile(r"[^\W\d_]")
-# A line without this is one sentence, and skips the splitter.
-_PUNCTUATION_INSIDE = re.compile(r"[^\w\s,¿¡'-].*\w")
+# A line with none of these before its end is one sentence, and skips the splitter.
+_POSSIBLE_STOP = re.compile(r"[^\w\s,¿¡'-]")
 _BREAKS = re.compile(r"[,;:]\s|[，；：、]"), re.compile(r"\s")
 
 
@@ -35,7 +35,7 @@ def find_sentences(text: str, language: str, vocabulary: Vocabulary) -> Iterator
 
 def _sentence_ends(line: str, language: str) -> Iterator[int]:
     """The splitter only proposes cuts, so no character can be lost to it."""
-    if _PUNCTUATION_INSIDE.search(line):
+    if _POSSIBLE_STOP.search(line.rstrip(".!? ")):
         position = 0
         for sentence in sentencex.segment(language, line)[:-1]:
             if (found := line.find(sentence, position)) >= 0:

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SAMPLE := examples/control-panel
+# mypy cannot follow the package-dir mapping in pyproject.toml, so it reads the source through links.
+LINKS := .venv/mypy-path/edgenmt
+
+.PHONY: demo test lint
+
+demo: .venv/demo-installed
+	$(BIN)/python cli.py export examples/starter-es-en --out models/starter --fp16
+	$(BIN)/python cli.py train --init examples/starter-es-en --src $(SAMPLE)/train.es --tgt $(SAMPLE)/train.en \
+		--out models/panel-checkpoint --max-steps 200
+	$(BIN)/python cli.py export models/panel-checkpoint --out models/panel --fp16
+	$(BIN)/python examples/compare.py models/starter models/panel $(SAMPLE)/test.es
+
+test: .venv/dev-installed
+	$(BIN)/python -m pytest
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p $(LINKS)
+	ln -sf $(foreach part,cli.py export runtime toolkit,../../../$(part)) $(LINKS)/
+	cd $(LINKS)/.. && MYPYPATH=. ../bin/mypy --config-file ../../pyproject.toml -p edgenmt
+	cd $(LINKS)/.. && MYPYPATH=. ../bin/mypy --config-file ../../pyproject.toml ../../benchmarks ../../examples
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/demo-installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet torch==2.13.0 --editable ".[cpu,train]"
+	touch $@
+
+.venv/dev-installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet torch==2.13.0 --editable ".[dev]"
+	touch $@

@@ -1,0 +1,139 @@
+"""The command line, as a process."""
+
+import json
+import select
+import subprocess
+import sys
+
+import pytest
+import sacrebleu
+
+from tests.tiny_models import ARCHITECTURES, PAIRS, ROOT, STARTER, write_corpus
+
+CLI = [sys.executable, ROOT / "cli.py"]
+SPANISH, ENGLISH = "Tengo un perro.\n\nElla tiene un gato.\n", "I have a dog.\n\nShe has a cat.\n"
+
+
+def edgenmt(*arguments, status=0, stdin="", cwd=None, command=CLI):
+    done = subprocess.run(
+        [*command, *arguments], input=stdin, capture_output=True, encoding="utf-8", cwd=cwd, timeout=300
+    )
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def assert_one_line_error(done, message):
+    assert done.stdout == ""
+    assert done.stderr.startswith("error: ")
+    assert done.stderr.count("\n") == 1
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_twenty_lines_go_from_text_to_translation(tmp_path, architecture):
+    src, tgt = write_corpus(tmp_path, PAIRS[:20])
+    options = ["--arch", architecture, "--max-steps", "25", "--hidden-size", "32", "--threads", "1"]
+    trained = edgenmt("train", "--src", src, "--tgt", tgt, "--out", tmp_path / "checkpoint", *options)
+    assert "2 held out" in trained.stderr
+    assert "tokens/s: dev perplexity" in trained.stderr
+    exported = edgenmt("export", tmp_path / "checkpoint", "--out", tmp_path / "bundle", "--fp16")
+    assert "agreement with PyTorch" in exported.stdout
+    lines = edgenmt("translate", tmp_path / "bundle", "--input", src).stdout.split("\n")
+    assert [bool(line) for line in lines] == [True] * 20 + [False]
+
+
+def test_arguments_files_and_pipes_give_the_same_text(starter_bundle, tmp_path):
+    assert edgenmt("translate", starter_bundle, *SPANISH.splitlines()).stdout == ENGLISH
+    assert edgenmt("translate", starter_bundle, stdin=SPANISH).stdout == ENGLISH
+    file = tmp_path / "text"
+    file.write_text(SPANISH)
+    assert edgenmt("translate", starter_bundle, "--input", file, "--output", file).stdout == ""
+    assert [path.read_text() for path in tmp_path.iterdir()] == [ENGLISH]
+
+
+def test_a_failure_leaves_the_output_file_as_it_was(starter_bundle, tmp_path):
+    file = tmp_path / "text"
+    content = b"1\n" * 50_000 + b"a\xf1o\n"
+    file.write_bytes(content)
+    assert_one_line_error(edgenmt("translate", starter_bundle, "--input", file, "--output", file, status=2), "50,001")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [content]
+
+
+def test_a_pipe_is_answered_while_it_stays_open(starter_bundle):
+    with subprocess.Popen(
+        [*CLI, "translate", starter_bundle], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+        process.stdin.write(b"Tengo un perro.\n")
+        process.stdin.flush()
+        assert select.select([process.stdout], [], [], 60)[0]
+        assert process.stdout.readline() == b"I have a dog.\n"
+
+
+def test_jsonl_carries_alternatives_attention_and_warnings(starter_bundle):
+    options = ["--format", "jsonl", "--num-hypotheses", "2", "--return-attention", "--max-decoding-length", "3"]
+    done = edgenmt("translate", starter_bundle, "\u2028Tengo un perro.", *options)
+    [line] = done.stdout.splitlines()
+    result = json.loads(line)
+    assert result["text"] == "\u2028I have a"
+    assert [len(hypothesis["attention"]) for hypothesis in result["segments"][0]["hypotheses"]] == [3, 3]
+    assert result["warnings"][0]["code"] == "truncated"
+    assert "line 1: truncated" in done.stderr
+
+
+def test_evaluate_gives_sacrebleus_scores(starter_bundle, tmp_path):
+    references = ["I have a dog too.", "She has a cat."]
+    src, ref = write_corpus(tmp_path, list(zip(["Tengo un perro.", "Ella tiene un gato."], references, strict=True)))
+    scores = json.loads(edgenmt("evaluate", starter_bundle, "--src", src, "--ref", ref, "--json").stdout)
+    translations = ["I have a dog.", "She has a cat."]
+    assert scores["bleu"] == round(sacrebleu.corpus_bleu(translations, [references]).score, 2)
+    assert scores["chrf"] == round(sacrebleu.corpus_chrf(translations, [references]).score, 2)
+    assert "case:mixed|eff:no|tok:13a" in scores["signature"]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train --src two --tgt three --out out", "two has 2 lines but three has 3"),
+        ("train --src two --tgt empty --out out", "empty is empty"),
+        ("train --src absent --tgt two --out out", "cannot read absent"),
+        ("train --src two --tgt two --dev-src two --out out", "--dev-tgt"),
+        ("train --src two --tgt two --out three", "is not a checkpoint"),
+        ("train --src two --tgt two --out out --max-minutes 0", "--max-minutes"),
+        ("export absent --out out", "absent does not exist"),
+        ("translate STARTER hola", "edgenmt export"),
+        ("translate BUNDLE --beam-size 0", "beam_size"),
+        ("translate BUNDLE hola --input two", "use one"),
+        ("translate BUNDLE hola --output absent/out", "cannot write"),
+        ("translate BUNDLE hola --num-hypotheses 2", "--format jsonl"),
+        ("evaluate BUNDLE --src two --ref three", "two has 2 lines"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_changes_nothing(starter_bundle, tmp_path, command, message):
+    files = {"two": "a\nb\n", "three": "a\nb\nc\n", "empty": ""}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    arguments = [{"BUNDLE": starter_bundle, "STARTER": STARTER}.get(word, word) for word in command.split()]
+    assert_one_line_error(edgenmt(*arguments, status=2, cwd=tmp_path), message)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
+
+
+@pytest.mark.parametrize(
+    ("package", "command", "extra"),
+    [
+        ("torch", "train --src a --tgt b --out c", "train"),
+        ("onnx", "export a --out b", "train"),
+        ("onnxruntime", "translate BUNDLE hola", "cpu"),
+        ("sacrebleu", "evaluate BUNDLE --src a --ref b", "eval"),
+    ],
+)
+def test_a_missing_extra_gives_the_install_command(starter_bundle, package, command, extra):
+    without = [sys.executable, "-c", f"import sys; sys.modules['{package}'] = None; import edgenmt.cli as c; c.main()"]
+    arguments = [starter_bundle if word == "BUNDLE" else word for word in command.split()]
+    assert_one_line_error(edgenmt(*arguments, status=1, command=without), f'pip install ".[{extra}]"')
+
+
+def test_the_embedding_example_runs(starter_bundle, tmp_path):
+    (tmp_path / "text").write_text("Tengo un perro.\n")
+    example = [sys.executable, ROOT / "examples" / "compare.py"]
+    done = edgenmt(starter_bundle, starter_bundle, tmp_path / "text", command=example)
+    assert done.stdout == "\nTengo un perro.\n  before: I have a dog.\n  after:  I have a dog.\n"

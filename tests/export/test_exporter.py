@@ -1,0 +1,51 @@
+import pytest
+import torch
+
+from edgenmt.export import char_decoder_step, decoder_step, encoder, layers
+from edgenmt.export.exporter import ExportError, export_bundle
+from edgenmt.runtime import InputError
+from edgenmt.toolkit.checkpoint import load_checkpoint, save_checkpoint
+from tests.tiny_models import STARTER
+
+
+def swapped_cell(graph, gates, c):
+    return layers.lstm_cell(graph, gates, c)[::-1]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize(
+    ("module", "name", "fault"),
+    [
+        (encoder, "_in_onnx_order", lambda gates: gates),
+        (encoder, "MASKED", 0),
+        (decoder_step, "lstm_cell", swapped_cell),
+        (char_decoder_step, "lstm_cell", swapped_cell),
+    ],
+)
+@pytest.mark.parametrize("random_model", ["char"], indirect=True)
+def test_a_faulty_graph_leaves_no_bundle(random_model, tmp_path, monkeypatch, module, name, fault, precision):
+    monkeypatch.setattr(module, name, fault)
+    with pytest.raises(ExportError, match="not written"):
+        export_bundle(random_model.checkpoint, tmp_path / "bundle", precision)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(("weight", "error"), [(1e6, InputError), (torch.nan, ExportError)])
+def test_weights_that_fp16_cannot_hold_leave_no_bundle(random_model, tmp_path, weight, error):
+    model = load_checkpoint(random_model.checkpoint)
+    model.network.decoder.combine.weight.data[0, 0] = weight
+    save_checkpoint(model, tmp_path / "checkpoint", {})
+    with pytest.raises(error):
+        export_bundle(tmp_path / "checkpoint", tmp_path / "bundle", "fp16")
+    assert not (tmp_path / "bundle").exists()
+
+
+def test_fp16_is_half_the_size(starter_bundle, tmp_path):
+    agreement = export_bundle(STARTER, tmp_path, "fp16")
+    assert 0 < agreement.largest_gap < 0.1
+    half, full = (sum(path.stat().st_size for path in folder.iterdir()) for folder in (tmp_path, starter_bundle))
+    assert half / full == pytest.approx(0.5, abs=0.01)
+
+
+def test_the_starter_is_at_most_10_megabytes():
+    assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 10_000_000

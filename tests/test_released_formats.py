@@ -1,0 +1,41 @@
+"""What a release wrote must open for ever. Never regenerate the fixtures: add a folder for a new format version."""
+
+import json
+
+import pytest
+
+from edgenmt.export.exporter import export_bundle
+from edgenmt.runtime import Translator
+from edgenmt.runtime.bundle import BUNDLE
+from edgenmt.toolkit.checkpoint import CHECKPOINT
+from tests.tiny_models import ARCHITECTURES, ROOT
+
+FIXTURES = ROOT / "tests" / "fixtures"
+RELEASED = pytest.mark.parametrize("folder", sorted(FIXTURES.glob("*/*/")), ids=lambda path: "-".join(path.parts[-2:]))
+
+
+def assert_translates_as_released(bundle, folder):
+    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+    results = Translator(bundle).translate_batch([case["source"] for case in expected], beam_size=3)
+    assert [result.text for result in results] == [case["text"] for case in expected]
+    scores = [result.segments[0].hypotheses[0].score for result in results]
+    assert scores == pytest.approx([case["score"] for case in expected], abs=0.005)
+
+
+@RELEASED
+def test_a_released_bundle_translates(folder):
+    assert_translates_as_released(folder / "bundle", folder)
+
+
+@RELEASED
+def test_a_released_checkpoint_exports(folder, tmp_path):
+    export_bundle(folder / "checkpoint", tmp_path, "fp32")
+    assert_translates_as_released(tmp_path, folder)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("folder_format", [BUNDLE, CHECKPOINT], ids=["bundle", "checkpoint"])
+def test_every_format_version_has_a_fixture(folder_format, architecture):
+    indexes = FIXTURES.glob(f"*/{architecture}/{folder_format.kind}/{folder_format.index_file}")
+    versions = {json.loads(path.read_text())["format_version"] for path in indexes}
+    assert versions == set(range(1, folder_format.version + 1))

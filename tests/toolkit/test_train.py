@@ -1,0 +1,115 @@
+import json
+import logging
+import random
+import re
+
+import pytest
+import torch
+
+from edgenmt.export.exporter import export_bundle
+from edgenmt.runtime import InputError, Translator
+from edgenmt.runtime.text.reserved import PLACEHOLDERS
+from edgenmt.toolkit.batches import encode_pair, make_batch
+from edgenmt.toolkit.checkpoint import load_checkpoint
+from edgenmt.toolkit.corpus import Pair
+from edgenmt.toolkit.errors import TrainingError
+from edgenmt.toolkit.settings import TrainingSettings
+from edgenmt.toolkit.train import train
+from edgenmt.toolkit.trainer import score_dev
+from tests.tiny_models import ARCHITECTURES, PAIRS, write_corpus
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+def run(folder, pairs=PAIRS, dev=None, **options):
+    src, tgt = write_corpus(folder, pairs)
+    if dev:
+        options["dev_src"], options["dev_tgt"] = write_corpus(folder, dev, "dev")
+    defaults = {"out": folder / "checkpoint", "hidden_size": 48, "learning_rate": 0.02, "dropout": 0.0, "device": "cpu"}
+    return train(TrainingSettings(src=src, tgt=tgt, **defaults | options))
+
+
+def open_bundle(folder):
+    export_bundle(folder / "checkpoint", folder / "bundle", "fp32")
+    return Translator(folder / "bundle")
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_a_model_learns_to_translate_sentences_it_never_saw(tmp_path, architecture, device):
+    run(tmp_path, PAIRS[5:], arch=architecture, max_steps=300, device=device, vocab_size=400)
+    results = open_bundle(tmp_path).translate_batch([pair.source for pair in PAIRS[:5]])
+    assert [result.text for result in results] == [pair.target for pair in PAIRS[:5]]
+    shipped = b"".join(path.read_bytes() for path in tmp_path.glob("*/*")).replace("▁".encode(), b" ")
+    assert not any(text.encode() in shipped for pair in PAIRS for text in pair)
+
+
+def test_char_spells_a_word_outside_its_vocabulary(tmp_path):
+    pairs = [("veo un perro", "I see a dog"), ("veo un gato", "I see a cat")] * 20
+    pairs += [("veo un ñu aquí", "I see a gnú here"), ("veo un yak aquí", "I see a yak here")] * 4
+    run(tmp_path, pairs, dev=pairs, arch="char", vocab_size=18, max_steps=300)
+    assert not {"gnú", "yak"} & set(load_checkpoint(tmp_path / "checkpoint").tokenizer.target.tokens)
+    translator = open_bundle(tmp_path)
+    for beam_size in (1, 3):
+        results = translator.translate_batch(["veo un ñu aquí", "veo un gato", "veo un yak aquí"], beam_size=beam_size)
+        assert [result.text for result in results] == ["I see a gnú here", "I see a cat", "I see a yak here"]
+
+
+def test_training_teaches_the_placeholders(tmp_path):
+    rng = random.Random(0)
+    numbers = [rng.sample(range(10, 30), 2) for _ in range(400)]
+    run(tmp_path, [(f"de {a} a {b}", f"to {b} from {a}") for a, b in numbers], arch="word", max_steps=400)
+    first, second = PLACEHOLDERS[5], PLACEHOLDERS[2]
+    assert open_bundle(tmp_path).translate(f"de {first} a {second}") == f"to {second} from {first}"
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_twenty_lines_train_without_a_budget_and_the_best_weights_are_kept(tmp_path, caplog, architecture):
+    dev = [("La sal ve un amigo.", "A friend is seen by salt.")]
+    with caplog.at_level(logging.INFO):
+        best = run(tmp_path, PAIRS[:20], dev=dev, arch=architecture)
+    perplexities = [float(number) for number in re.findall(r"tokens/s: dev perplexity ([\d.]+),", caplog.text)]
+    assert perplexities[-1] > min(perplexities) == pytest.approx(best.perplexity, abs=0.01)
+    model = load_checkpoint(tmp_path / "checkpoint")
+    batch = make_batch(model.tokenizer, [encode_pair(model.tokenizer, Pair(*dev[0]))], torch.device("cpu"))
+    assert score_dev(model.network, [batch], 0).perplexity == pytest.approx(best.perplexity, rel=1e-4)
+
+
+def test_a_time_budget_that_is_already_spent_still_leaves_a_checkpoint(tmp_path):
+    assert run(tmp_path, max_minutes=1e-9).step == 1
+    assert load_checkpoint(tmp_path / "checkpoint").info.source_language == "es"
+
+
+def test_the_same_seed_gives_the_same_weights(tmp_path):
+    for name, seed in (("a", 7), ("b", 7), ("c", 8)):
+        run(tmp_path, out=tmp_path / name, seed=seed, max_steps=5, dropout=0.3)
+    a, b, c = ((tmp_path / name / "weights.safetensors").read_bytes() for name in "abc")
+    assert a == b != c
+
+
+def test_fine_tuning_starts_from_the_checkpoint(random_model, tmp_path):
+    run(tmp_path, PAIRS[:20], init=random_model.checkpoint, hidden_size=None, learning_rate=1e-4, max_steps=2)
+    before, after = load_checkpoint(random_model.checkpoint), load_checkpoint(tmp_path / "checkpoint")
+    assert (after.info, after.tokenizer.content) == (before.info, before.tokenizer.content)
+    for old, new in zip(before.network.parameters(), after.network.parameters(), strict=True):
+        assert 0 < (old - new).abs().max() < 1e-3
+
+
+@pytest.mark.parametrize("random_model", ["word"], indirect=True)
+@pytest.mark.parametrize("options", [{"arch": "char"}, {"hidden_size": 64}, {"vocab_size": 500}])
+def test_fine_tuning_refuses_to_change_the_network(random_model, tmp_path, options):
+    with pytest.raises(InputError, match="leave out --" + next(iter(options)).replace("_", "-")):
+        run(tmp_path, init=random_model.checkpoint, **{"hidden_size": None} | options)
+
+
+def test_a_run_that_diverges_says_so(tmp_path):
+    with pytest.raises(TrainingError, match="--learning-rate"):
+        run(tmp_path, learning_rate=1e30, max_steps=20)
+    assert not (tmp_path / "checkpoint").exists()
+
+
+def test_weights_can_be_stored_in_fp16(tmp_path):
+    run(tmp_path, max_steps=1, save_fp16=True)
+    content = (tmp_path / "checkpoint" / "weights.safetensors").read_bytes()
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    assert {tensor["dtype"] for tensor in header.values()} == {"F16"}
