@@ -87,7 +87,7 @@ def _embed_known_words(model: Model, cnn: CharacterCNN) -> Tensor:
     assert model.tokenizer.speller
     words = ["" if index == BOS else word for index, word in enumerate(model.tokenizer.target.tokens)]
     spellings = torch.from_numpy(model.tokenizer.speller.target.spell(words)).long()
-    return torch.cat([cnn(chunk) for chunk in spellings.split(1024)])
+    return torch.cat([cnn(chunk) for chunk in torch.split(spellings, 1024)])
 
 
 def _best_candidates(graph: GraphBuilder, logits: str, scores: str, banned: str, count: str) -> tuple[str, str]:

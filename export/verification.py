@@ -35,8 +35,9 @@ def measure_agreement(model: Model, backend: Backend) -> Agreement:
     """Force made-up targets through both, shuffling the beam at each step, and compare what they predict."""
     rng, tokenizer = random.Random(0), model.tokenizer
     speller, size, batch = tokenizer.speller, len(tokenizer.target.tokens), len(_SOURCE_LENGTHS)
-    sources = [_sample(tokenizer.source, speller and speller.source, length, rng) for length in _SOURCE_LENGTHS]
-    targets = [_sample(tokenizer.target, speller and speller.target, _STEPS, rng) for _ in range(batch * _BEAM)]
+    source_alphabet, target_alphabet = (speller.source, speller.target) if speller else (None, None)
+    sources = [_sample(tokenizer.source, source_alphabet, length, rng) for length in _SOURCE_LENGTHS]
+    targets = [_sample(tokenizer.target, target_alphabet, _STEPS, rng) for _ in range(batch * _BEAM)]
     examples = [(sources[index // _BEAM], target) for index, target in enumerate(targets)]
     outputs = model.network(make_batch(tokenizer, examples, torch.device("cpu")))  # (batch * beam, steps + 1, hidden)
 

@@ -52,7 +52,7 @@ def save_random_model(folder, architecture, pairs=PAIRS, seed=0):
     network = Seq2Seq(tokenizer, embedding_size, hidden_size)
     with torch.no_grad():
         for name, parameter in network.named_parameters():
-            parameter.mul_(2 if "convolution" in name else 7)
+            parameter.uniform_(-0.1, 0.1).mul_(2 if "convolution" in name else 7)
         # So that searches end, and meet unknown words, at varied steps.
         network.vocabulary.weight[[UNK, EOS]] *= 2.5
         if network.character_decoder:

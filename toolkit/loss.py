@@ -20,12 +20,17 @@ def summed_loss(network: Seq2Seq, batch: Batch, label_smoothing: float) -> Tenso
     loss: Tensor = _ProjectedCrossEntropy.apply(  # type: ignore[no-untyped-call]
         outputs[real], network.vocabulary.weight, batch.labels[real], label_smoothing
     )
-    if network.character_decoder is not None and batch.previous.spellings is not None:
-        # The word that position t predicts is the one that position t + 1 reads.
-        words = real[:, 1:]
-        spellings = batch.previous.spellings[batch.previous.ids[:, 1:][words]]
-        loss = loss + network.character_decoder.loss(spellings, outputs[:, :-1][words])
-    return loss
+    return loss + spelling_loss(network, batch, outputs)
+
+
+def spelling_loss(network: Seq2Seq, batch: Batch, outputs: Tensor) -> Tensor:
+    """Zero for a model that does not spell."""
+    if network.character_decoder is None or batch.previous.spellings is None:
+        return outputs.new_zeros(())
+    # The word that position t predicts is the one that position t + 1 reads.
+    words = batch.labels[:, 1:] != PAD
+    spellings = batch.previous.spellings[batch.previous.ids[:, 1:][words]]
+    return network.character_decoder.loss(spellings, outputs[:, :-1][words])
 
 
 class _ProjectedCrossEntropy(torch.autograd.Function):
@@ -38,7 +43,7 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
     def forward(context: Any, outputs: Tensor, weight: Tensor, labels: Tensor, smoothing: float) -> Tensor:
         chunk = len(outputs) if outputs.is_cuda else _CPU_CHUNK_TOKENS
         loss, output_gradients, weight_gradient = outputs.new_zeros(()), [], torch.zeros_like(weight)
-        for rows, wanted in zip(outputs.split(chunk), labels.unsqueeze(1).split(chunk), strict=True):
+        for rows, wanted in zip(torch.split(outputs, chunk), torch.split(labels.unsqueeze(1), chunk), strict=True):
             log_probabilities = (rows @ weight.T).log_softmax(dim=1)
             loss -= (1 - smoothing) * log_probabilities.gather(1, wanted).sum()
             loss -= smoothing * log_probabilities.sum() / len(weight)

@@ -12,6 +12,10 @@ from edgenmt.toolkit.batches import Batch, Tokens
 from edgenmt.toolkit.characters import MASKED, CharacterCNN, CharacterDecoder
 
 _INITIAL_RANGE = 0.1
+# With small character embeddings all words start out alike, and `char` takes many epochs to begin reading the source.
+_INITIAL_CHARACTER_RANGE = 1.0
+# A narrow model with a small W_vocab can reach large logits only by saturating `o`, and then it stops learning.
+_INITIAL_LOGIT_RANGE = 256 * _INITIAL_RANGE
 
 
 class Memory(NamedTuple):
@@ -99,8 +103,11 @@ class Seq2Seq(nn.Module):
         elif tokenizer.architecture == "word":
             self.source_embedding = nn.Embedding(len(tokenizer.source.tokens), embedding_size)
             self.target_embedding = nn.Embedding(len(tokenizer.target.tokens), embedding_size)
-        for parameter in self.parameters():
-            nn.init.uniform_(parameter, -_INITIAL_RANGE, _INITIAL_RANGE)
+        for name, parameter in self.named_parameters():
+            bound = _INITIAL_CHARACTER_RANGE if name.endswith("characters.weight") else _INITIAL_RANGE
+            if parameter is self.vocabulary.weight:
+                bound = max(bound, _INITIAL_LOGIT_RANGE / hidden_size)
+            nn.init.uniform_(parameter, -bound, bound)
 
     def set_dropout(self, rate: float) -> None:
         self.decoder.dropout.p = rate

@@ -16,7 +16,7 @@ from edgenmt.toolkit.batches import Batch, encode_pair, group_by_length, make_ba
 from edgenmt.toolkit.checkpoint import Model, save_checkpoint
 from edgenmt.toolkit.corpus import Pair
 from edgenmt.toolkit.errors import TrainingError
-from edgenmt.toolkit.loss import summed_loss
+from edgenmt.toolkit.loss import spelling_loss, summed_loss
 from edgenmt.toolkit.network import Seq2Seq
 from edgenmt.toolkit.progress import Progress
 from edgenmt.toolkit.recipe import ADAM_BETAS, LABEL_SMOOTHING, MAX_GRADIENT_NORM, WEIGHT_DECAY, Recipe
@@ -42,8 +42,9 @@ def score_dev(network: Seq2Seq, batches: Sequence[Batch], step: int) -> DevScore
     """Scores of predicting each target token from the true ones before it."""
     loss, correct = torch.zeros((), dtype=torch.float64), 0
     for batch in batches:
-        real = batch.labels != PAD
-        log_probabilities, labels = network.log_probabilities(network(batch)[real]), batch.labels[real]
+        real, outputs = batch.labels != PAD, network(batch)
+        log_probabilities, labels = network.log_probabilities(outputs[real]), batch.labels[real]
+        loss += spelling_loss(network, batch, outputs).cpu()  # else the best weights might not spell yet
         loss -= log_probabilities.gather(1, labels.unsqueeze(1)).sum().cpu()
         correct += int((log_probabilities.argmax(dim=1) == labels).sum())
     tokens = sum(batch.target_tokens for batch in batches)

@@ -60,11 +60,9 @@ class CpuDecoding:
 
     def spell_step(self, characters: Ints, parents: Ints, first: bool) -> Ints:
         state = {"h": self._state["o"], "c": self._state["o"]} if first else self._spelling_state
-        next_characters: Ints
-        next_characters, h, c = self._speller.run(
-            _SPELL_OUTPUTS, {"characters": characters, "parents": parents, **state}
-        )
-        self._spelling_state = {"h": h, "c": c}
+        outputs = self._speller.run(_SPELL_OUTPUTS, {"characters": characters, "parents": parents, **state})
+        next_characters: Ints = outputs[0]
+        self._spelling_state = {"h": outputs[1], "c": outputs[2]}
         return next_characters
 
 

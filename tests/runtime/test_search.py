@@ -112,7 +112,8 @@ def test_attention_follows_each_hypothesis(random_model, beam):
 def test_unknowns_become_the_most_attended_source_word(tmp_path):
     export_tiny_vocabulary(tmp_path, "word")
     translator, replaced = Translator(tmp_path / "bundle"), 0
-    options = {"num_hypotheses": 5, "max_decoding_length": 8, "return_attention": True}
+    # Wide enough to hold every sentence of two tokens, so some have an <unk> whatever the weights.
+    options = {"beam_size": 12, "num_hypotheses": 12, "max_decoding_length": 2, "return_attention": True}
     for text in SOURCES:
         [plain], [copied] = (
             translator.translate_batch([text], replace_unknowns=flag, **options)[0].segments for flag in (False, True)

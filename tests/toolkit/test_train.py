@@ -25,7 +25,7 @@ def run(folder, pairs=PAIRS, dev=None, **options):
     src, tgt = write_corpus(folder, pairs)
     if dev:
         options["dev_src"], options["dev_tgt"] = write_corpus(folder, dev, "dev")
-    defaults = {"out": folder / "checkpoint", "hidden_size": 48, "learning_rate": 0.02, "dropout": 0.0, "device": "cpu"}
+    defaults = {"out": folder / "checkpoint", "hidden_size": 48, "learning_rate": 0.01, "dropout": 0.0, "device": "cpu"}
     return train(TrainingSettings(src=src, tgt=tgt, **defaults | options))
 
 
