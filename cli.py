@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shlex
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -12,6 +13,9 @@ from typer import Argument, Option
 
 from edgenmt.runtime import EdgeNMTError, InputError, Translator
 from edgenmt.runtime.apps.streams import OutputFormat, translate_lines, write_results
+from edgenmt.runtime.backends.base import BackendSettings
+from edgenmt.runtime.backends.tensorrt.builder import DEFAULT_WORKSPACE_MB
+from edgenmt.runtime.backends.tensorrt.shapes import Limits
 from edgenmt.runtime.extras import optional_imports
 from edgenmt.runtime.options import DEFAULT_BEAM_SIZE, DecodingOptions, Options
 from edgenmt.runtime.text.lines import read_aligned_lines, read_file_or_pipe
@@ -25,7 +29,10 @@ app = typer.Typer(
 )
 
 BundlePath = Annotated[Path, Argument(help="A folder that export wrote.")]
-BackendName = Annotated[str, Option(help="What runs the graphs: auto or cpu.")]
+BackendName = Annotated[str, Option(help="What runs the graphs: auto, tensorrt, cuda, webgpu or cpu.")]
+DeviceIndex = Annotated[int, Option(help="Which GPU to use.")]
+CacheDir = Annotated[Path | None, Option(help="Where engines are kept. Default: $EDGENMT_CACHE or ~/.cache/edgenmt.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 BeamSize = Annotated[int, Option(help="Hypotheses kept for each sentence; 1 is greedy and fastest.")]
 LengthPenalty = Annotated[float, Option(help="Hypotheses rank by score / length ** this.")]
 Threads = Annotated[int, Option(help="CPU threads to use.")]
@@ -74,13 +81,34 @@ def export(
     """Turn a checkpoint into a bundle of ONNX graphs, and check it against PyTorch."""
     with optional_imports():
         from edgenmt.export.exporter import export_bundle
+        from edgenmt.runtime.apps.build import can_run_tensorrt
 
     agreement = export_bundle(checkpoint, out, "fp16" if fp16 else "fp32")
     megabytes = sum(path.stat().st_size for path in out.iterdir()) / 1e6
-    print(
-        f"wrote {out} ({megabytes:.1f} MB); agreement with PyTorch: same best token in {agreement.same_best_token} "
-        f"of {agreement.predictions} predictions, log-probabilities within {agreement.largest_gap:.2g}"
-    )
+    print(f"wrote {out} ({megabytes:.1f} MB); agreement with PyTorch: {agreement}", flush=True)
+    if fp16 and can_run_tensorrt():
+        build(out)
+    elif fp16:
+        command = f"edgenmt build {shlex.quote(str(out))}"
+        print(f"no TensorRT with a GPU here, so no engines were built; on the device, run: {command}", file=sys.stderr)
+
+
+@app.command()
+def build(
+    bundle: BundlePath,
+    cache_dir: CacheDir = None,
+    max_batch_size: Annotated[int, Option(help="Sentences at once; more are split.")] = Limits.max_batch_size,
+    max_beam_size: Annotated[int, Option(help="A wider beam needs engines of its own.")] = Limits.max_beam_size,
+    max_source_length: Annotated[int, Option(help="In tokens; more are split.")] = Limits.max_source_length,
+    workspace_mb: Annotated[int, Option(help="Most scratch memory for an engine.")] = DEFAULT_WORKSPACE_MB,
+    device_index: DeviceIndex = 0,
+) -> None:
+    """Build a bundle's TensorRT engines for this device."""
+    from edgenmt.runtime.apps.build import build_engines
+
+    limits = Limits(max_batch_size, max_beam_size, max_source_length)
+    for engine in build_engines(bundle, limits, cache_dir, device_index, workspace_mb):
+        print(f"{engine} ({engine.stat().st_size / 1e6:.1f} MB) is ready")
 
 
 @app.command()
@@ -99,6 +127,9 @@ def translate(
     return_attention: Annotated[bool, Option("--return-attention", help="With --format jsonl.")] = False,
     backend: BackendName = "auto",
     threads: Threads = 1,
+    device_index: DeviceIndex = 0,
+    cache_dir: CacheDir = None,
+    allow_build: Annotated[bool, Option(help="Build missing TensorRT engines.")] = True,
 ) -> None:
     """Translate arguments, a file or a pipe."""
     if texts and input_file:
@@ -115,7 +146,14 @@ def translate(
         return_attention=return_attention,
     )
     DecodingOptions(**options)  # a wrong option is refused before a pipe is waited on
-    with Translator(bundle, backend=backend, threads=threads) as translator:
+    with Translator(
+        bundle,
+        backend=backend,
+        threads=threads,
+        device_index=device_index,
+        cache_dir=cache_dir,
+        allow_build=allow_build,
+    ) as translator:
         batches = [texts] if texts else read_file_or_pipe(input_file)
         write_results(translate_lines(translator, batches, options), output, output_format)
 
@@ -125,7 +163,7 @@ def evaluate(
     bundle: BundlePath,
     src: Annotated[Path, Option(help="Source text, one sentence on each line.")],
     ref: Annotated[Path, Option(help="Its reference translation, line by line.")],
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
     beam_size: BeamSize = DEFAULT_BEAM_SIZE,
     length_penalty: LengthPenalty = 1.0,
     backend: BackendName = "auto",
@@ -143,6 +181,21 @@ def evaluate(
         print(json.dumps(asdict(scores)))
     else:
         print(f"BLEU {scores.bleu:.2f}  {scores.signature}\nchrF {scores.chrf:.2f}  {scores.chrf_signature}")
+
+
+@app.command()
+def doctor(
+    bundle: Annotated[Path | None, Argument(help="A bundle to check, and to run on every backend.")] = None,
+    as_json: AsJson = False,
+    device_index: DeviceIndex = 0,
+    cache_dir: CacheDir = None,
+) -> None:
+    """Show which backends work here, and what the others need."""
+    from edgenmt.runtime.apps.doctor import examine
+
+    report = examine(bundle, BackendSettings(device_index=device_index, cache_dir=cache_dir))
+    print(report.as_json() if as_json else report.as_text())
+    raise typer.Exit(0 if report.ok else 1)
 
 
 def main() -> None:

@@ -92,10 +92,13 @@ def _embed_known_words(model: Model, cnn: CharacterCNN) -> Tensor:
 
 def _best_candidates(graph: GraphBuilder, logits: str, scores: str, banned: str, count: str) -> tuple[str, str]:
     # Near 50, fp16 values are 0.03 apart, which is too coarse to rank hypotheses.
-    log_probabilities = graph.op("LogSoftmax", graph.to_fp32(logits), axis=2)
-    allowed = graph.op(
-        "ScatterElements", log_probabilities, banned, graph.filled_like(banned, BANNED, np.float32), axis=2
-    )
-    totals = graph.reshape(graph.op("Add", allowed, graph.unsqueeze(scores, 2)), 0, -1)  # (batch, beam * vocabulary)
+    logits = graph.to_fp32(logits)
+    # WebGPU has no LogSoftmax and would send every logit to the host. The best token's probability gives the same
+    # normaliser, and cannot underflow.
+    best_probability = graph.op("ReduceMax", graph.op("Softmax", logits, axis=2), axes=[2])
+    normaliser = graph.op("Sub", graph.op("ReduceMax", logits, axes=[2]), graph.op("Log", best_probability))
+    allowed = graph.op("ScatterElements", logits, banned, graph.filled_like(banned, BANNED, np.float32), axis=2)
+    offsets = graph.op("Sub", graph.unsqueeze(scores, 2), normaliser)  # (batch, beam, 1)
+    totals = graph.reshape(graph.op("Add", allowed, offsets), 0, -1)  # (batch, beam * vocabulary)
     best_scores, best_ids = graph.ops("TopK", 2, totals, graph.op("Cast", count, to=TensorProto.INT64), axis=1)
     return best_scores, graph.op("Cast", best_ids, to=INT)

@@ -1,7 +1,7 @@
 """A bundle: everything that a device needs to translate. docs/formats.md describes the files."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from edgenmt.runtime.errors import BundleError
 from edgenmt.runtime.model_info import read_model
@@ -11,6 +11,7 @@ BUNDLE = FolderFormat("bundle", "manifest.json", 1, "edgenmt export", BundleErro
 ENCODER_FILE = "encoder.onnx"
 DECODER_STEP_FILE = "decoder_step.onnx"
 CHAR_DECODER_STEP_FILE = "char_decoder_step.onnx"
+SAMPLES_FILE = "samples.json"
 
 Precision = Literal["fp32", "fp16"]
 
@@ -20,6 +21,18 @@ class Bundle:
         self.folder = folder
         self._manifest = BUNDLE.read_index(folder)
         self.info, self.tokenizer = read_model(BUNDLE, folder, self._manifest)
+        if self._manifest.get("precision") not in get_args(Precision):
+            raise BUNDLE.damaged(folder / BUNDLE.index_file, "has no valid precision")
+        self.precision: Precision = self._manifest["precision"]
 
-    def read_graph(self, name: str) -> bytes:
+    def read_file(self, name: str) -> bytes:
         return BUNDLE.read_file(self.folder, self._manifest, name)
+
+    def checksum(self, name: str) -> str:
+        return str(self._manifest["files"].get(name))
+
+    def verify(self) -> int:
+        """Check every file against its checksum, and count them."""
+        for name in self._manifest["files"]:
+            self.read_file(name)
+        return len(self._manifest["files"])

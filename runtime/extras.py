@@ -5,17 +5,30 @@ from contextlib import contextmanager
 
 from edgenmt.runtime.errors import MissingExtraError
 
-_EXTRA_OF = {"onnxruntime": "cpu", "sacrebleu": "eval", "torch": "train", "onnx": "train", "safetensors": "train"}
+_EXTRA_OF = {
+    "onnxruntime": "cpu",
+    "onnxruntime_ep_webgpu": "webgpu",
+    "cuda": "jetson",  # this extra is cuda-bindings alone, so it leaves any TensorRT as it is
+    "sacrebleu": "eval",
+    "torch": "train",
+    "onnx": "train",
+    "safetensors": "train",
+}
+_ONNXRUNTIME_EXTRA_OF = {"cuda": "gpu", "webgpu": "webgpu"}
+
+
+def install_command(extra: str) -> str:
+    return f'in edgenmt\'s source folder, run: pip install ".[{extra}]"'
 
 
 @contextmanager
-def optional_imports() -> Iterator[None]:
+def optional_imports(backend: str = "cpu") -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
         package = (error.name or "").partition(".")[0]
         if package not in _EXTRA_OF:
             raise
-        raise MissingExtraError(
-            f'{package} is not installed; in edgenmt\'s source folder, run: pip install ".[{_EXTRA_OF[package]}]"'
-        ) from error
+        extra = _ONNXRUNTIME_EXTRA_OF.get(backend, "cpu") if package == "onnxruntime" else _EXTRA_OF[package]
+        shown = "cuda-bindings" if package == "cuda" else package
+        raise MissingExtraError(f"{shown} is not installed; {install_command(extra)}") from error

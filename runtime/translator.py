@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import logging
 import os
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edgenmt.runtime.assembly import make_segment, make_translation
-from edgenmt.runtime.backends import open_backend
-from edgenmt.runtime.backends.base import Backend
+from edgenmt.runtime.backends import choose_backend
+from edgenmt.runtime.backends.base import Backend, BackendSettings, Capacity
+from edgenmt.runtime.batching import batches_by_length
 from edgenmt.runtime.bundle import Bundle
 from edgenmt.runtime.errors import BackendError, InputError
 from edgenmt.runtime.options import Deadline, DecodingOptions, Options, require_whole
@@ -42,13 +44,14 @@ class Translator:
         cache_dir: str | os.PathLike[str] | None = None,
         allow_build: bool = True,
     ) -> None:
-        # The CPU backend has no device to pick and no engines to build, so the last three do not affect it.
         require_whole("threads", threads, 1, 1024)
         require_whole("max_batch_size", max_batch_size, 1)
         require_whole("device_index", device_index, 0)
         opened = Bundle(Path(bundle))
         self._info, self._tokenizer, self._max_batch_size = opened.info, opened.tokenizer, max_batch_size
-        running = open_backend(backend, opened, threads)
+        settings = BackendSettings(threads, device_index, None if cache_dir is None else Path(cache_dir), allow_build)
+        running, self._backend_reason = choose_backend(backend, opened, settings)
+        self._close_backend = weakref.finalize(self, running.close)  # GPU memory is not garbage-collected
         self._backend: Backend | None = running
         self._backend_name = running.name
 
@@ -56,6 +59,11 @@ class Translator:
     def backend(self) -> str:
         """The name of the backend that runs the graphs."""
         return self._backend_name
+
+    @property
+    def backend_reason(self) -> str:
+        """Why it is that one, for people."""
+        return self._backend_reason
 
     @property
     def source_language(self) -> str:
@@ -84,11 +92,13 @@ class Translator:
 
     def warmup(self) -> None:
         """Do the slow work of a first call now."""
+        self._running_backend().warmup()
         self.translate_batch(["Warm up. Now."], max_decoding_length=2)
 
     def close(self) -> None:
         """Free the model. Closing twice is harmless."""
         self._backend = None
+        self._close_backend()
 
     def __enter__(self) -> Self:
         return self
@@ -96,15 +106,21 @@ class Translator:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _running_backend(self) -> Backend:
+        if (backend := self._backend) is None:
+            raise BackendError("this Translator is closed; make a new one")
+        return backend
+
     def _translate(self, texts: Sequence[str], options: DecodingOptions) -> list[Translation]:
-        deadline = Deadline(options.timeout)
-        spans = [self._find_sentences(number, text) for number, text in enumerate(texts, 1)]
-        segments = iter(self._translate_spans([span for found in spans for span in found], options, deadline))
+        deadline, capacity = Deadline(options.timeout), self._running_backend().capacity(options.beam_size)
+        capacity = capacity._replace(sentences=min(capacity.sentences, self._max_batch_size))
+        spans = [self._find_sentences(number, text, capacity) for number, text in enumerate(texts, 1)]
+        segments = iter(self._translate_spans([span for found in spans for span in found], capacity, options, deadline))
         return [
             make_translation(text, list(islice(segments, len(found)))) for text, found in zip(texts, spans, strict=True)
         ]
 
-    def _find_sentences(self, number: int, text: str) -> list[Span]:
+    def _find_sentences(self, number: int, text: str, capacity: Capacity) -> list[Span]:
         if not isinstance(text, str):
             raise InputError(f"text {number} is {type(text).__name__}, not str; decode or convert it first")
         try:
@@ -113,16 +129,14 @@ class Translator:
             raise InputError(
                 f"text {number} has a broken character at offset {error.start}; decode it with its true encoding"
             ) from None
-        return list(find_sentences(text, self._info.source_language, self._tokenizer.source))
+        return list(find_sentences(text, self._info.source_language, self._tokenizer.source, capacity.sentence_tokens))
 
-    def _translate_spans(self, spans: Sequence[Span], options: DecodingOptions, deadline: Deadline) -> list[Segment]:
-        backend = self._backend
-        if backend is None:
-            raise BackendError("this Translator is closed; make a new one")
+    def _translate_spans(
+        self, spans: Sequence[Span], capacity: Capacity, options: DecodingOptions, deadline: Deadline
+    ) -> list[Segment]:
+        backend = self._running_backend()
         segments: dict[int, Segment] = {}
-        by_length = sorted(range(len(spans)), key=lambda index: len(spans[index].sentence.ids))
-        for start in range(0, len(spans), self._max_batch_size):
-            batch = by_length[start : start + self._max_batch_size]
+        for batch in batches_by_length([len(span.sentence.ids) for span in spans], capacity):
             found = search(backend, self._tokenizer, [spans[index].sentence for index in batch], options, deadline)
             for index, paths in zip(batch, found, strict=True):
                 segments[index] = make_segment(spans[index], paths, self._tokenizer.target, options)

@@ -1,12 +1,14 @@
+import importlib
+import os
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-import torch
 
-from edgenmt.export.exporter import export_bundle
 from edgenmt.runtime import Translator
-from tests.tiny_models import ARCHITECTURES, STARTER, save_random_model
+from tests.tiny_models import ARCHITECTURES
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models only lose time to a second thread
 
 
 class Exported(NamedTuple):
@@ -16,29 +18,46 @@ class Exported(NamedTuple):
     fp16: Path
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _one_thread():
-    """Tiny models only lose time to a second thread."""
-    torch.set_num_threads(1)
+def skip_outside_ci(reason):
+    """CI installs everything but a GPU, so there a skip would hide a fault."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-@pytest.fixture(scope="session", params=ARCHITECTURES)
-def random_model(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(request.param)
-    checkpoint = save_random_model(folder / "checkpoint", request.param)
-    for precision in ("fp32", "fp16"):
-        export_bundle(checkpoint, folder / precision, precision)
-    return Exported(request.param, checkpoint, folder / "fp32", folder / "fp16")
+def import_or_skip_outside_ci(name):
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError:
+        return skip_outside_ci(f"{name} is not installed, and may have no build for this system")
 
 
-@pytest.fixture(scope="session")
-def starter_bundle(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("starter") / "bundle"
-    export_bundle(STARTER, folder, "fp32")
+@pytest.fixture(autouse=True)
+def engine_cache(tmp_path_factory, monkeypatch):
+    """No test sees another's engines, or the user's."""
+    folder = tmp_path_factory.mktemp("engines") / "cache"
+    monkeypatch.setenv("EDGENMT_CACHE", str(folder))
     return folder
 
 
 @pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    if folder := os.environ.get("EDGENMT_TEST_MODELS"):
+        return Path(folder)
+    from tests.random_models import export_test_models
+
+    return export_test_models(tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture(scope="session", params=ARCHITECTURES)
+def random_model(request, models):
+    return Exported(request.param, *(models / request.param / part for part in Exported._fields[1:]))
+
+
+@pytest.fixture(scope="session")
+def starter_bundle(models):
+    return models / "starter"
+
+
+@pytest.fixture(scope="session")
 def starter(starter_bundle):
-    with Translator(starter_bundle) as translator:
+    with Translator(starter_bundle, backend="cpu") as translator:
         yield translator

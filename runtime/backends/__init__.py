@@ -1,14 +1,56 @@
 """Chooses what runs a bundle's graphs."""
 
-from edgenmt.runtime.backends.base import Backend
+import logging
+from importlib import import_module
+
+from edgenmt.runtime.backends.base import Backend, BackendSettings
 from edgenmt.runtime.bundle import Bundle
-from edgenmt.runtime.errors import InputError
+from edgenmt.runtime.errors import BackendError, InputError, MissingExtraError
 from edgenmt.runtime.extras import optional_imports
 
+logger = logging.getLogger(__name__)
 
-def open_backend(name: str, bundle: Bundle, threads: int) -> Backend:
-    if name not in ("auto", "cpu"):
-        raise InputError(f"this release has no backend {name!r}; use 'auto' or 'cpu'")
-    with optional_imports():
-        from edgenmt.runtime.backends.cpu import CpuBackend
-    return CpuBackend(bundle, threads)
+# Each is a module here with `probe` and `load`. They are imported on demand, since each needs its own extra.
+BACKENDS = ("tensorrt", "cuda", "webgpu", "cpu")
+# WebGPU is left out: it may run on a software driver, far slower than the CPU backend.
+_BEST_FIRST = ("tensorrt", "cuda", "cpu")
+
+
+def open_backend(name: str, bundle: Bundle, settings: BackendSettings) -> Backend:
+    """Never falls back."""
+    if name not in BACKENDS:
+        raise InputError(f"there is no backend {name!r}; use auto, {', '.join(BACKENDS)}")
+    with optional_imports(name):
+        backend: Backend = import_module(f"{__name__}.{name}").load(bundle, settings)
+    return backend
+
+
+def probe_backend(name: str, settings: BackendSettings) -> str:
+    """What the backend would run on. Raises as opening it would, but needs no bundle."""
+    with optional_imports(name):
+        hardware: str = import_module(f"{__name__}.{name}").probe(settings)
+    return hardware
+
+
+def choose_backend(name: str, bundle: Bundle, settings: BackendSettings) -> tuple[Backend, str]:
+    """The backend, and why it is the one."""
+    if name != "auto":
+        return open_backend(name, bundle, settings), "asked for by name"
+    absent, failures = [], []
+    for candidate in _BEST_FIRST:
+        try:
+            backend = open_backend(candidate, bundle, settings)
+        except MissingExtraError as error:
+            absent.append(candidate)
+            last_missing = error
+        except BackendError as error:
+            failures.append(f"{candidate} failed: {error}")
+        else:
+            reasons = [*failures, f"not installed: {', '.join(absent)}"] if absent else failures
+            reason = "; ".join(reasons) or "the first choice"
+            # A GPU that was set up and then goes unused must not pass unnoticed.
+            logger.log(logging.WARNING if failures else logging.INFO, f"using the {candidate} backend ({reason})")
+            return backend, reason
+    if not failures:
+        raise last_missing
+    raise BackendError(f"no backend works: {'; '.join(failures)}")

@@ -1,5 +1,8 @@
 """What the search asks of a backend. A backend only runs graphs and holds their state."""
 
+import sys
+from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from edgenmt.runtime.arrays import Floats, Indices, Ints
@@ -7,6 +10,21 @@ from edgenmt.runtime.text.tokenizer import TokenBatch
 
 # The step graph gives a banned token this log-probability. It is finite, so sums of it never turn into NaN.
 BANNED = -1e30
+
+
+class BackendSettings(NamedTuple):
+    threads: int = 1
+    device_index: int = 0
+    cache_dir: Path | None = None
+    allow_build: bool = True
+
+
+class Capacity(NamedTuple):
+    """The most that one batch may hold."""
+
+    sentences: int = sys.maxsize
+    sentence_tokens: int = sys.maxsize
+    batch_tokens: int = sys.maxsize  # padding included
 
 
 class Hypotheses(NamedTuple):
@@ -28,13 +46,10 @@ class Candidates(NamedTuple):
     attention: Floats | None  # (batch, beam, source)
 
 
-class Decoding(Protocol):
+class Steps(Protocol):
     """The encoder's memory and the decoder's state for one batch of sentences."""
 
     def step(self, hypotheses: Hypotheses, count: int, with_attention: bool) -> Candidates: ...
-
-    def keep(self, rows: Indices) -> None:
-        """Go on with only these rows of the batch, in this order."""
 
     def spell_step(self, characters: Ints, parents: Ints, first: bool) -> Ints:
         """The next character of each word.
@@ -44,7 +59,22 @@ class Decoding(Protocol):
         """
 
 
+class Decoding(Steps, Protocol):
+    def keep(self, rows: Indices) -> None:
+        """Go on with only these rows of the batch, in this order."""
+
+
 class Backend(Protocol):
     name: str
 
-    def encode(self, source: TokenBatch) -> Decoding: ...
+    def capacity(self, beam_size: int) -> Capacity: ...
+
+    def decode(self, source: TokenBatch, beam_size: int) -> AbstractContextManager[Decoding]:
+        """Run the encoder. A step may ask for up to twice `beam_size` candidates.
+
+        On a GPU, other threads wait until the block ends.
+        """
+
+    def warmup(self) -> None: ...
+
+    def close(self) -> None: ...

@@ -16,5 +16,6 @@ def search(
 ) -> list[list[Path]]:
     """The best paths for each source, best first."""
     deadline.check()
-    frontier = Frontier(backend, tokenizer, sources, options, deadline)
-    return greedy_search(frontier, options) if options.beam_size == 1 else beam_search(frontier, options)
+    with backend.decode(tokenizer.pack_sources(sources), options.beam_size) as decoding:
+        frontier = Frontier(decoding, tokenizer, sources, options, deadline)
+        return greedy_search(frontier, options) if options.beam_size == 1 else beam_search(frontier, options)

@@ -41,4 +41,6 @@ class Bans:
             return history[:, :, :0]
         ngrams = np.lib.stride_tricks.sliding_window_view(history, size, axis=2)  # (batch, beam, ngrams, size)
         same_start = (ngrams[..., :-1] == ngrams[:, :, -1:, 1:]).all(axis=3)
-        return np.where(same_start, ngrams[..., -1], np.int32(PAD))
+        repeats = np.sort(np.where(same_start, ngrams[..., -1], np.int32(PAD)), axis=2)
+        # Nearly all are PAD, which sorts first and need not travel to a GPU.
+        return repeats[:, :, repeats.shape[2] - same_start.sum(axis=2).max() :]

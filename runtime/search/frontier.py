@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgenmt.runtime.arrays import Floats, Ints
-from edgenmt.runtime.backends.base import Backend, Candidates, Hypotheses
+from edgenmt.runtime.backends.base import Candidates, Decoding, Hypotheses
 from edgenmt.runtime.options import Deadline, DecodingOptions
 from edgenmt.runtime.search.bans import Bans
 from edgenmt.runtime.search.spelling import spell_words
@@ -56,7 +56,7 @@ class Frontier:
 
     def __init__(
         self,
-        backend: Backend,
+        decoding: Decoding,
         tokenizer: Tokenizer,
         sources: Sequence[Sentence],
         options: DecodingOptions,
@@ -66,7 +66,7 @@ class Frontier:
         self.sentences = list(range(len(sources)))  # the sentence in each row
         self.caps = [options.length_cap(len(source.ids)) for source in sources]  # by sentence
         self._options, self._deadline, self._speller = options, deadline, tokenizer.speller
-        self._decoding = backend.encode(tokenizer.pack_sources(sources))
+        self._decoding = decoding
         ban_unknown = tokenizer.architecture == "subword"
         self._bans = Bans([source.ids for source in sources], ban_unknown, options.no_repeat_ngram_size)
         self._no_spellings = self._speller.target.spell([""]) if self._speller else None

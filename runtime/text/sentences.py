@@ -25,11 +25,11 @@ class Span(NamedTuple):
     sentence: Sentence
 
 
-def find_sentences(text: str, language: str, vocabulary: Vocabulary) -> Iterator[Span]:
+def find_sentences(text: str, language: str, vocabulary: Vocabulary, max_tokens: int) -> Iterator[Span]:
     for line in _LINE.finditer(text):
         start = line.start()
         for end in _sentence_ends(line[0], language):
-            yield from _fit(text, start, line.start() + end, vocabulary)
+            yield from _fit(text, start, line.start() + end, vocabulary, max_tokens)
             start = line.start() + end
 
 
@@ -44,19 +44,19 @@ def _sentence_ends(line: str, language: str) -> Iterator[int]:
     yield len(line)
 
 
-def _fit(text: str, start: int, end: int, vocabulary: Vocabulary) -> Iterator[Span]:
+def _fit(text: str, start: int, end: int, vocabulary: Vocabulary, max_tokens: int) -> Iterator[Span]:
     """Trim a stretch, and halve it until each part is short enough."""
     stretch = text[start:end]
     if not _LETTER.search(stretch):
         return
     start, stretch = end - len(stretch.lstrip()), stretch.strip()
     sentence = vocabulary.encode(normalize(stretch))
-    if len(sentence.ids) <= MAX_SOURCE_TOKENS:
+    if len(sentence.ids) <= min(max_tokens, MAX_SOURCE_TOKENS):
         yield Span(start, start + len(stretch), sentence)
         return
     cut = start + _middle_break(stretch)
-    yield from _fit(text, start, cut, vocabulary)
-    yield from _fit(text, cut, end, vocabulary)
+    yield from _fit(text, start, cut, vocabulary, max_tokens)
+    yield from _fit(text, cut, end, vocabulary, max_tokens)
 
 
 def _middle_break(stretch: str) -> int:

@@ -24,9 +24,9 @@ def edgenmt(*arguments, status=0, stdin="", cwd=None, command=CLI):
 
 def assert_one_line_error(done, message):
     assert done.stdout == ""
-    assert done.stderr.startswith("error: ")
-    assert done.stderr.count("\n") == 1
-    assert message in done.stderr
+    [line] = [line for line in done.stderr.splitlines() if not line.startswith("using the ")]
+    assert line.startswith("error: ")
+    assert message in line
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -105,6 +105,9 @@ def test_evaluate_gives_sacrebleus_scores(starter_bundle, tmp_path):
         ("translate BUNDLE hola --input two", "use one"),
         ("translate BUNDLE hola --output absent/out", "cannot write"),
         ("translate BUNDLE hola --num-hypotheses 2", "--format jsonl"),
+        ("translate BUNDLE hola --backend tpu", "no backend 'tpu'"),
+        ("build BUNDLE --max-batch-size 0", "max_batch_size"),
+        ("build absent", "absent does not exist"),
         ("evaluate BUNDLE --src two --ref three", "two has 2 lines"),
     ],
 )
@@ -122,7 +125,7 @@ def test_a_mistake_gets_one_line_and_changes_nothing(starter_bundle, tmp_path, c
     [
         ("torch", "train --src a --tgt b --out c", "train"),
         ("onnx", "export a --out b", "train"),
-        ("onnxruntime", "translate BUNDLE hola", "cpu"),
+        ("onnxruntime", "translate BUNDLE hola --backend cpu", "cpu"),
         ("sacrebleu", "evaluate BUNDLE --src a --ref b", "eval"),
     ],
 )

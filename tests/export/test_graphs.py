@@ -9,7 +9,7 @@ import pytest
 from edgenmt.export import decoder_step
 from edgenmt.export.exporter import export_bundle
 from edgenmt.runtime.backends import open_backend
-from edgenmt.runtime.backends.base import Hypotheses
+from edgenmt.runtime.backends.base import BackendSettings, Hypotheses
 from edgenmt.runtime.bundle import Bundle
 from edgenmt.runtime.text.reserved import BOS, UNK
 from tests.reference_model import ReferenceModel
@@ -21,7 +21,7 @@ def assert_matches_equations(checkpoint, folder, texts, beam, tolerance):
     rng, reference, bundle = np.random.default_rng(0), ReferenceModel(checkpoint), Bundle(folder)
     tokenizer, size = bundle.tokenizer, len(bundle.tokenizer.target.tokens)
     sources = [tokenizer.source.encode(text) for text in texts]
-    decoding = open_backend("cpu", bundle, 1).encode(tokenizer.pack_sources(sources))
+    decoding = open_backend("cpu", bundle, BackendSettings()).decode(tokenizer.pack_sources(sources), beam).__enter__()
     encoded = [reference.encode(as_read_by(reference, source)) for source in sources]
     memories, states = [memory for memory, _ in encoded], [[state] for _, state in encoded]
     spelled = ["a", "extraño", "ß"]
@@ -96,5 +96,5 @@ def test_fp16_graphs_hold_and_compute_fp16_but_score_in_fp32(random_model):
         for node in graph.node:
             if node.op_type in ("Sigmoid", "Tanh", "Conv"):
                 assert types[node.output[0]] == onnx.TensorProto.FLOAT16
-            if node.op_type in ("LogSoftmax", "TopK"):
+            if node.op_type in ("Log", "TopK"):
                 assert types[node.output[0]] == onnx.TensorProto.FLOAT

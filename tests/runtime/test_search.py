@@ -3,20 +3,12 @@
 import numpy as np
 import pytest
 
-from edgenmt.export.exporter import export_bundle
 from edgenmt.runtime import Translator
 from edgenmt.runtime.backends.cpu import CpuDecoding
 from edgenmt.runtime.bundle import Bundle
-from edgenmt.toolkit.corpus import Pair
 from tests.reference_model import UNKNOWN, ReferenceModel
 from tests.reference_search import beam_search, exhaustive_search
-from tests.tiny_models import SOURCES, as_read_by, save_random_model
-
-
-def export_tiny_vocabulary(folder, architecture):
-    checkpoint = save_random_model(folder / "checkpoint", architecture, [Pair("sal pan", "x y")] * 2)
-    export_bundle(checkpoint, folder / "bundle", "fp32")
-    return checkpoint
+from tests.tiny_models import SOURCES, as_read_by
 
 
 def assert_same(hypotheses, expected, tokenizer):
@@ -68,10 +60,10 @@ def test_batched_search_equals_the_one_sentence_search(random_model, beam, wante
 
 @pytest.mark.parametrize("architecture", ["word", "char"])
 @pytest.mark.parametrize(("penalty", "no_repeat"), [(0.0, 0), (1.0, 0), (1.0, 1), (1.5, 2)])
-def test_a_wide_beam_equals_exhaustive_search_on_a_tiny_vocabulary(tmp_path, architecture, penalty, no_repeat):
-    checkpoint = export_tiny_vocabulary(tmp_path, architecture)
-    reference, tokenizer = ReferenceModel(checkpoint), Bundle(tmp_path / "bundle").tokenizer
-    texts, translator = ["sal", "pan sal agua"], Translator(tmp_path / "bundle")
+def test_a_wide_beam_equals_exhaustive_search_on_a_tiny_vocabulary(models, architecture, penalty, no_repeat):
+    folder = models / f"{architecture}-of-two-words"
+    reference, tokenizer = ReferenceModel(folder / "checkpoint"), Bundle(folder / "fp32").tokenizer
+    texts, translator = ["sal", "pan sal agua"], Translator(folder / "fp32")
     # Three tokens can be written, x, y and <unk>, so four steps allow 3 + 9 + 27 + 81 sentences.
     for wanted in (1, 150):
         results = translator.translate_batch(
@@ -109,9 +101,8 @@ def test_attention_follows_each_hypothesis(random_model, beam):
     assert translator.translate_batch(["sal"], **options)[0].segments[0].hypotheses[0].attention is None
 
 
-def test_unknowns_become_the_most_attended_source_word(tmp_path):
-    export_tiny_vocabulary(tmp_path, "word")
-    translator, replaced = Translator(tmp_path / "bundle"), 0
+def test_unknowns_become_the_most_attended_source_word(models):
+    translator, replaced = Translator(models / "word-of-two-words" / "fp32"), 0
     # Wide enough to hold every sentence of two tokens, so some have an <unk> whatever the weights.
     options = {"beam_size": 12, "num_hypotheses": 12, "max_decoding_length": 2, "return_attention": True}
     for text in SOURCES:

@@ -34,7 +34,7 @@ def open_bundle(folder):
     return Translator(folder / "bundle")
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, needs_cuda])])
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_a_model_learns_to_translate_sentences_it_never_saw(tmp_path, architecture, device):
     run(tmp_path, PAIRS[5:], arch=architecture, max_steps=300, device=device, vocab_size=400)

@@ -1,0 +1,50 @@
+"""Builds a bundle's TensorRT engines ahead of its first translation."""
+
+from pathlib import Path
+
+from edgenmt.runtime.backends import probe_backend
+from edgenmt.runtime.backends.base import BackendSettings
+from edgenmt.runtime.backends.tensorrt.backend import TensorRtBackend
+from edgenmt.runtime.backends.tensorrt.builder import DEFAULT_WORKSPACE_MB
+from edgenmt.runtime.backends.tensorrt.driver import find_gpu
+from edgenmt.runtime.backends.tensorrt.library import load_library, require_library
+from edgenmt.runtime.backends.tensorrt.shapes import Limits
+from edgenmt.runtime.backends.tensorrt.store import EngineStore
+from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.errors import BackendError, EdgeNMTError, MissingExtraError
+from edgenmt.runtime.extras import optional_imports
+from edgenmt.runtime.options import require_whole
+
+
+def can_run_tensorrt() -> bool:
+    try:
+        probe_backend("tensorrt", BackendSettings())
+    except EdgeNMTError:
+        return False
+    return True
+
+
+def build_engines(
+    folder: Path,
+    limits: Limits,
+    cache_dir: Path | None = None,
+    device_index: int = 0,
+    workspace_mb: int = DEFAULT_WORKSPACE_MB,
+) -> list[Path]:
+    require_whole("device_index", device_index, 0)
+    require_whole("workspace_mb", workspace_mb, 1, 1 << 20)
+    bundle, name = Bundle(folder), require_library()
+    try:
+        with optional_imports():
+            gpu = find_gpu(device_index)
+    except (BackendError, MissingExtraError):
+        # TensorRT-RTX needs no GPU to build, and its engines are portable.
+        if name != "tensorrt_rtx" or device_index:
+            raise
+        gpu = None
+    store = EngineStore(bundle, load_library(gpu), gpu, cache_dir, workspace_mb=workspace_mb)
+    engines = store.build_all(limits)
+    if gpu:
+        # Only loading shows that an intact file is stale, and loading builds such a one again.
+        TensorRtBackend(bundle, store, gpu).close()
+    return engines

@@ -1,0 +1,82 @@
+"""The TensorRT backend: picks the engines and the shape for each batch."""
+
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+
+from edgenmt.runtime.backends.base import Capacity, Hypotheses
+from edgenmt.runtime.backends.masking import MaskedDecoding
+from edgenmt.runtime.backends.tensorrt.driver import Device, Gpu
+from edgenmt.runtime.backends.tensorrt.runner import Runner
+from edgenmt.runtime.backends.tensorrt.shapes import GraphShapes, Limits
+from edgenmt.runtime.backends.tensorrt.store import EngineStore
+from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.errors import BackendError
+from edgenmt.runtime.text.tokenizer import TokenBatch
+
+
+class TensorRtBackend:
+    name = "tensorrt"
+
+    def __init__(self, bundle: Bundle, store: EngineStore, gpu: Gpu) -> None:
+        self._bundle, self._store, self._gpu = bundle, store, gpu
+        self._limits = store.limits()
+        self._lock, self._closed = threading.Lock(), False
+        self._open: dict[Limits, tuple[Device, Runner]] = {}
+        with self._reserve(self._limits):
+            pass  # so that a missing engine fails now, not at the first text
+
+    def capacity(self, beam_size: int) -> Capacity:
+        return self._limits.for_beam(beam_size).capacity
+
+    @contextmanager
+    def decode(self, source: TokenBatch, beam_size: int) -> Iterator[MaskedDecoding]:
+        limits = self._limits.for_beam(beam_size)
+        bucket = limits.bucket(len(source.ids), beam_size, source.ids.shape[1])
+        with self._reserve(limits) as runner:
+            runner.encode(source, bucket)
+            yield MaskedDecoding(runner, source.lengths, bucket.batch, bucket.beam)
+
+    def warmup(self) -> None:
+        """Run, and so capture, every usual shape."""
+        zeros = np.zeros((1, 1), np.int32)
+        with self._reserve(self._limits) as runner:
+            for bucket in self._limits.buckets():
+                runner.encode(TokenBatch(zeros, zeros[0] + 1, zeros), bucket)
+                runner.step(Hypotheses(zeros, zeros, zeros.astype(np.float32), zeros[None], zeros), 1, False)
+                if self._bundle.tokenizer.speller:
+                    runner.spell_step(zeros[0], zeros[0], first=True)
+
+    def close(self) -> None:
+        with self._lock, ExitStack() as closing:
+            self._closed = True
+            while self._open:
+                closing.callback(self._open.popitem()[1][0].close)
+
+    @contextmanager
+    def _reserve(self, limits: Limits) -> Iterator[Runner]:
+        with self._lock:
+            if self._closed:
+                raise BackendError("this Translator is closed; make a new one")
+            if limits not in self._open:
+                self._open[limits] = self._load(limits)
+            device, runner = self._open[limits]
+            with device.current():
+                try:
+                    yield runner
+                except BaseException:
+                    device.synchronize()  # Ctrl-C can leave a copy in flight, which the next batch would race with
+                    raise
+
+    def _load(self, limits: Limits) -> tuple[Device, Runner]:
+        device = Device(self._gpu)
+        try:
+            with device.current():
+                return device, Runner(self._store, GraphShapes(self._bundle, limits), device)
+        except BaseException as error:
+            traceback.clear_frames(error.__traceback__)  # else a half-loaded engine lives as long as the error
+            device.close()
+            raise

@@ -1,0 +1,81 @@
+"""One loaded engine and its buffers, which are allocated once, for the largest shapes."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from edgenmt.runtime.backends.tensorrt.driver import Device, Pinned
+from edgenmt.runtime.backends.tensorrt.library import Library
+from edgenmt.runtime.backends.tensorrt.shapes import Shapes, Tensors
+
+_ALIGNMENT = 256  # of every tensor's address
+
+
+class Staging(NamedTuple):
+    """Small tensors lie side by side here, so that one copy moves them all."""
+
+    host: Pinned
+    device: int
+
+
+class Engine:
+    def __init__(
+        self, library: Library, device: Device, engine: Any, largest: Tensors, shared: Mapping[str, int]
+    ) -> None:
+        """`shared` has the addresses of resident tensors that another engine owns."""
+        self.library, self.device, self._engine = library, device, engine
+        self._rtx_settings = _rtx_settings(library, engine) if library.is_rtx else None
+        self.capturable = True  # until a capture fails
+        self.activation_size: int = engine.device_memory_size_v2
+        names = [name for group in largest for name in group]
+        self.types: dict[str, np.dtype[Any]] = {
+            name: np.dtype(library.trt.nptype(engine.get_tensor_dtype(name))) for name in names
+        }
+        self.resident = {
+            name: shared.get(name) or device.allocate(self.size(name, shape))
+            for name, shape in (largest.resident_inputs | largest.resident_outputs).items()
+        }
+        self.uploads, self.downloads, self.on_request = map(
+            self._stage, (largest.uploads, largest.downloads, largest.on_request)
+        )
+
+    def size(self, name: str, shape: tuple[int, ...]) -> int:
+        return math.prod(shape) * self.types[name].itemsize
+
+    def lay_out(self, shapes: Shapes) -> tuple[dict[str, int], int]:
+        """Each tensor's offset in a staging buffer, and where the last one ends."""
+        offsets, end = {}, 0
+        for name, shape in shapes.items():
+            offsets[name] = -(-end // _ALIGNMENT) * _ALIGNMENT
+            end = offsets[name] + self.size(name, shape)
+        return offsets, end
+
+    def new_context(self) -> Any:
+        """It has no activation memory of its own."""
+        user_managed = self.library.trt.ExecutionContextAllocationStrategy.USER_MANAGED
+        context = self._engine.create_execution_context(self._rtx_settings[0] if self._rtx_settings else user_managed)
+        if context is None:
+            raise self.library.failure("make an execution context", "free GPU memory")
+        return context
+
+    def close(self) -> None:
+        """A traceback may keep this object alive, but must not keep TensorRT's."""
+        self._rtx_settings = self._engine = None
+
+    def _stage(self, shapes: Shapes) -> Staging:
+        _, size = self.lay_out(shapes)
+        return Staging(self.device.allocate_pinned(size), self.device.allocate(size))
+
+
+def _rtx_settings(library: Library, engine: Any) -> tuple[Any, Any]:
+    """TensorRT-RTX compiles kernels for each new context, unless the contexts share a cache, which must stay alive."""
+    trt, config = library.trt, engine.create_runtime_config()
+    config.set_execution_context_allocation_strategy(trt.ExecutionContextAllocationStrategy.USER_MANAGED)
+    # By default it starts on slow general kernels, and a CUDA graph would keep those for ever.
+    config.dynamic_shapes_kernel_specialization_strategy = trt.DynamicShapesKernelSpecializationStrategy.EAGER
+    kernels = config.create_runtime_cache()
+    if not config.set_runtime_cache(kernels):
+        raise library.failure("share compiled kernels")
+    return config, kernels

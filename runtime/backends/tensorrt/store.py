@@ -1,0 +1,91 @@
+"""A bundle's engines for this device: found in the cache, or built."""
+
+import json
+import logging
+import platform
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from edgenmt.runtime.backends.tensorrt.builder import DEFAULT_WORKSPACE_MB, EngineBuilder
+from edgenmt.runtime.backends.tensorrt.cache import Cache, Key
+from edgenmt.runtime.backends.tensorrt.driver import Gpu
+from edgenmt.runtime.backends.tensorrt.library import Library
+from edgenmt.runtime.backends.tensorrt.shapes import GraphShapes, Limits
+from edgenmt.runtime.bundle import DECODER_STEP_FILE, ENCODER_FILE, Bundle
+from edgenmt.runtime.errors import BackendError
+
+logger = logging.getLogger(__name__)
+
+
+class EngineStore:
+    def __init__(
+        self,
+        bundle: Bundle,
+        library: Library,
+        gpu: Gpu | None,
+        cache_dir: Path | None,
+        allow_build: bool = True,
+        workspace_mb: int = DEFAULT_WORKSPACE_MB,
+    ) -> None:
+        self.library, self._bundle, self._allow_build = library, bundle, allow_build
+        self._cache, self._builder = Cache(cache_dir), EngineBuilder(library, gpu, workspace_mb)
+        self._bundle_key = {file: bundle.checksum(file) for file in (ENCODER_FILE, DECODER_STEP_FILE)}
+
+    def limits(self) -> Limits:
+        """Those of the bundle's last `edgenmt build`, so that translating uses the engines that it made."""
+        if recorded := self._cache.read("limits", self._bundle_key):
+            return Limits(**json.loads(recorded))
+        if (path := self._cache.path("limits", self._bundle_key)).exists():
+            logger.warning(f"{path} is damaged, so the default limits apply; run `edgenmt build` again")
+        return Limits()
+
+    def build_all(self, limits: Limits) -> list[Path]:
+        """Build what is missing, and make these limits the bundle's."""
+        shapes = GraphShapes(self._bundle, limits)
+        for file in shapes.files:
+            self._find_or_build(file, shapes)
+        content = json.dumps(asdict(limits)).encode()
+        if self._cache.read("limits", self._bundle_key) != content:
+            with self._cache.writing():
+                self._cache.write("limits", self._bundle_key, content)
+        return [self._cache.path("engine", self._key(file, shapes)) for file in shapes.files]
+
+    def load(self, runtime: Any, file: str, shapes: GraphShapes) -> Any:
+        rejected = self._cache.read("engine", self._key(file, shapes))
+        if rejected and (engine := runtime.deserialize_cuda_engine(rejected)) is not None:
+            return engine
+        if rejected:
+            logger.warning(self.library.failure(f"load the cached engine of {file}", "it needs building again"))
+        if (engine := runtime.deserialize_cuda_engine(self._find_or_build(file, shapes, rejected))) is None:
+            raise self.library.failure(f"load the engine of {file}")
+        return engine
+
+    def _find_or_build(self, file: str, shapes: GraphShapes, rejected: bytes | None = None) -> bytes:
+        key = self._key(file, shapes)
+        if (found := self._cache.read("engine", key)) and found != rejected:
+            return found
+        if not self._allow_build:
+            flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in asdict(shapes.limits).items())
+            raise BackendError(
+                f"{self._cache.folder} has no usable engine of {file} for this GPU, TensorRT and beam, and building "
+                f"is not allowed; run `edgenmt build {self._bundle.folder} {flags}`"
+            )
+        with self._cache.writing():
+            # Another process may have built it while this one waited.
+            if (found := self._cache.read("engine", key)) and found != rejected:
+                return found
+            if not found and (path := self._cache.path("engine", key)).exists():
+                logger.warning(f"{path} is damaged; building it again")
+            engine = self._builder.build(file, self._bundle.read_file(file), shapes.profile(file))
+            self._cache.write("engine", key, engine)
+        return engine
+
+    def _key(self, file: str, shapes: GraphShapes) -> Key:
+        return {
+            "graph": self._bundle.checksum(file),
+            "tensorrt": self.library.version,
+            "platform": f"{platform.system()} {platform.machine()}",
+            "gpu": self._builder.target,
+            "profile": shapes.profile(file),
+        }
