@@ -14,7 +14,6 @@ from typer import Argument, Option
 from edgenmt.runtime import EdgeNMTError, InputError, Translator
 from edgenmt.runtime.apps.streams import OutputFormat, translate_lines, write_results
 from edgenmt.runtime.backends.base import BackendSettings
-from edgenmt.runtime.backends.tensorrt.builder import DEFAULT_WORKSPACE_MB
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
 from edgenmt.runtime.extras import optional_imports
 from edgenmt.runtime.options import DEFAULT_BEAM_SIZE, DecodingOptions, Options
@@ -100,14 +99,14 @@ def build(
     max_batch_size: Annotated[int, Option(help="Sentences at once; more are split.")] = Limits.max_batch_size,
     max_beam_size: Annotated[int, Option(help="A wider beam needs engines of its own.")] = Limits.max_beam_size,
     max_source_length: Annotated[int, Option(help="In tokens; more are split.")] = Limits.max_source_length,
-    workspace_mb: Annotated[int, Option(help="Most scratch memory for an engine.")] = DEFAULT_WORKSPACE_MB,
+    workspace_mb: Annotated[int, Option(help="Most scratch memory for an engine.")] = Limits.workspace_mb,
     device_index: DeviceIndex = 0,
 ) -> None:
     """Build a bundle's TensorRT engines for this device."""
     from edgenmt.runtime.apps.build import build_engines
 
-    limits = Limits(max_batch_size, max_beam_size, max_source_length)
-    for engine in build_engines(bundle, limits, cache_dir, device_index, workspace_mb):
+    limits = Limits(max_batch_size, max_beam_size, max_source_length, workspace_mb)
+    for engine in build_engines(bundle, limits, cache_dir, device_index):
         print(f"{engine} ({engine.stat().st_size / 1e6:.1f} MB) is ready")
 
 
@@ -168,13 +167,17 @@ def evaluate(
     length_penalty: LengthPenalty = 1.0,
     backend: BackendName = "auto",
     threads: Threads = 1,
+    device_index: DeviceIndex = 0,
+    cache_dir: CacheDir = None,
 ) -> None:
     """Score a bundle with sacreBLEU's BLEU and chrF."""
     with optional_imports():
         from edgenmt.runtime.apps.evaluate import score_translations
 
     sources, references = read_aligned_lines(src, ref)
-    with Translator(bundle, backend=backend, threads=threads) as translator:
+    with Translator(
+        bundle, backend=backend, threads=threads, device_index=device_index, cache_dir=cache_dir
+    ) as translator:
         [results] = translate_lines(translator, [sources], Options(beam_size=beam_size, length_penalty=length_penalty))
     scores = score_translations([result.text for result in results], references, translator.target_language)
     if as_json:

@@ -1,5 +1,6 @@
 """A bundle: everything that a device needs to translate. docs/formats.md describes the files."""
 
+import os
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -19,6 +20,10 @@ Precision = Literal["fp32", "fp16"]
 class Bundle:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        if os.path.exists(folder / "checkpoint.json") and not os.path.exists(folder / BUNDLE.index_file):
+            raise BundleError(
+                f"{folder} is a checkpoint; make a bundle of it with `edgenmt export {folder} --out BUNDLE`"
+            )
         self._manifest = BUNDLE.read_index(folder)
         self.info, self.tokenizer = read_model(BUNDLE, folder, self._manifest)
         if self._manifest.get("precision") not in get_args(Precision):

@@ -93,7 +93,7 @@ class Translator:
     def warmup(self) -> None:
         """Do the slow work of a first call now."""
         self._running_backend().warmup()
-        self.translate_batch(["Warm up. Now."], max_decoding_length=2)
+        self.translate_batch(["Warm up. Now."], beam_size=1, max_decoding_length=2)
 
     def close(self) -> None:
         """Free the model. Closing twice is harmless."""

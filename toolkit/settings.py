@@ -12,6 +12,7 @@ Device = Literal["auto", "cpu", "cuda"]
 
 # The least that leaves room for the reserved tokens and a word, and for two marks, a letter and a joiner.
 _MINIMUMS = {"vocab_size": 13, "max_word_length": 4}
+_MAXIMUMS = {"vocab_size": 1_000_000, "max_word_length": 256, "hidden_size": 8192, "threads": 1024}
 _POSITIVE = ("max_minutes", "max_steps", "hidden_size", "batch_tokens", "learning_rate", "threads")
 _FIXED_BY_INIT = ("vocab_size", "max_word_length")
 
@@ -51,6 +52,9 @@ class TrainingSettings:
         for name, least in _MINIMUMS.items():
             if (value := getattr(self, name)) is not None and value < least:
                 raise InputError(f"{_flag(name)} is {value}; give at least {least}")
+        for name, most in _MAXIMUMS.items():
+            if (value := getattr(self, name)) is not None and value > most:
+                raise InputError(f"{_flag(name)} is {value}; give at most {most:,}")
         if self.dropout is not None and not 0 <= self.dropout < 1:
             raise InputError(f"--dropout is {self.dropout}; give a share from 0 up to, but not including, 1")
         if not 0 <= self.seed < 2**63:

@@ -13,6 +13,7 @@ from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.model_info import UNDETERMINED_LANGUAGE, ModelInfo
 from edgenmt.toolkit.checkpoint import CHECKPOINT, Model, load_checkpoint
 from edgenmt.toolkit.corpus import Pair, hold_out_dev, read_corpus
+from edgenmt.toolkit.errors import TrainingError
 from edgenmt.toolkit.network import Seq2Seq
 from edgenmt.toolkit.recipe import HIDDEN_SIZE, MAX_WORD_LENGTH, fit_recipe
 from edgenmt.toolkit.settings import Device, TrainingSettings
@@ -47,7 +48,13 @@ def train(settings: TrainingSettings) -> DevScore:
         f"{len(pairs):,} training pairs, {len(dev_pairs):,} {'given' if settings.dev_src else 'held out'} for dev; "
         f"on {device}"
     )
-    return Trainer(model, settings, recipe, device, started).run(pairs, dev_pairs)
+    try:
+        return Trainer(model, settings, recipe, device, started).run(pairs, dev_pairs)
+    except RuntimeError as error:
+        # Only CUDA's has a class of its own.
+        if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
+            raise
+        raise TrainingError(f"{device} ran out of memory; lower --batch-tokens or --hidden-size") from error
 
 
 def _choose_device(name: Device) -> torch.device:

@@ -75,8 +75,7 @@ class Trainer:
         groups = group_by_length(examples, self._recipe.batch_tokens)
         dev = [make_batch(self._tokenizer, group, self._device) for group in groups]
         if self._settings.init:
-            before = score_dev(self._average.network, dev, 0)
-            logger.info(f"before fine-tuning: dev perplexity {before.perplexity:.2f}, accuracy {before.accuracy:.1%}")
+            self._validate(dev)  # the starting weights are the ones to beat
         rng = random.Random(self._settings.seed)
         while True:
             self._epoch += 1
@@ -86,6 +85,8 @@ class Trainer:
                 if self._step % self._recipe.validation_steps == 0 or self._schedule.is_over(self._step, minutes):
                     self._validate(dev)
                     if self._schedule.is_over(self._step, minutes):
+                        if not self._best.step:
+                            logger.warning("no step beat the starting weights; try a lower --learning-rate")
                         return self._best
 
     @property
@@ -129,12 +130,11 @@ class Trainer:
             }
             save_checkpoint(self._average, self._settings.out, record, fp16=self._settings.save_fp16)
         self._progress.clear()
-        logger.info(
-            f"{self._position}, {self._progress.tokens_per_second:,.0f} tokens/s: "
-            f"dev perplexity {score.perplexity:.2f}, accuracy {score.accuracy:.1%}{', saved' if improved else ''}"
-        )
+        when = f"{self._position}, {self._progress.tokens_per_second:,.0f} tokens/s" if self._step else "at the start"
+        saved = ", saved" if improved else ""
+        logger.info(f"{when}: dev perplexity {score.perplexity:.2f}, accuracy {score.accuracy:.1%}{saved}")
 
     def _diverged(self) -> TrainingError:
         self._progress.clear()
-        kept = f", and {self._settings.out} keeps step {self._best.step:,}" if self._best.step else ""
+        kept = f", and {self._settings.out} keeps step {self._best.step:,}" if self._best.perplexity < math.inf else ""
         return TrainingError(f"training diverged at step {self._step:,}{kept}; try a lower --learning-rate")

@@ -5,7 +5,6 @@ from pathlib import Path
 from edgenmt.runtime.backends import probe_backend
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.tensorrt.backend import TensorRtBackend
-from edgenmt.runtime.backends.tensorrt.builder import DEFAULT_WORKSPACE_MB
 from edgenmt.runtime.backends.tensorrt.driver import find_gpu
 from edgenmt.runtime.backends.tensorrt.library import load_library, require_library
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
@@ -24,15 +23,8 @@ def can_run_tensorrt() -> bool:
     return True
 
 
-def build_engines(
-    folder: Path,
-    limits: Limits,
-    cache_dir: Path | None = None,
-    device_index: int = 0,
-    workspace_mb: int = DEFAULT_WORKSPACE_MB,
-) -> list[Path]:
+def build_engines(folder: Path, limits: Limits, cache_dir: Path | None = None, device_index: int = 0) -> list[Path]:
     require_whole("device_index", device_index, 0)
-    require_whole("workspace_mb", workspace_mb, 1, 1 << 20)
     bundle, name = Bundle(folder), require_library()
     try:
         with optional_imports():
@@ -42,7 +34,7 @@ def build_engines(
         if name != "tensorrt_rtx" or device_index:
             raise
         gpu = None
-    store = EngineStore(bundle, load_library(gpu), gpu, cache_dir, workspace_mb=workspace_mb)
+    store = EngineStore(bundle, load_library(gpu), gpu, cache_dir)
     engines = store.build_all(limits)
     if gpu:
         # Only loading shows that an intact file is stale, and loading builds such a one again.

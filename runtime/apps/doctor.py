@@ -9,7 +9,7 @@ from typing import Literal
 from edgenmt.runtime.apps.system import describe_system
 from edgenmt.runtime.backends import BACKENDS, open_backend, probe_backend
 from edgenmt.runtime.backends.base import BackendSettings
-from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.bundle import BUNDLE, Bundle
 from edgenmt.runtime.errors import BundleError, EdgeNMTError
 from edgenmt.runtime.options import require_whole
 from edgenmt.runtime.samples import measure_agreement
@@ -49,6 +49,8 @@ def examine(folder: Path | None, settings: BackendSettings) -> Report:
             files = bundle.verify()
             checks["bundle"] = Finding("ok", f"{bundle.info.architecture}, {bundle.precision}; {files} checksums match")
         except BundleError as error:
+            if not (folder / BUNDLE.index_file).exists():
+                raise  # a wrong path is the user's slip, and no finding
             bundle, checks["bundle"] = None, Finding("failed", str(error))
     checks |= {name: _examine_backend(name, bundle, settings) for name in BACKENDS}
     failed = any(finding.status == "failed" for finding in checks.values())

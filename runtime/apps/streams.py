@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -52,11 +53,22 @@ def _as_json(result: Translation) -> str:
     return json.dumps(asdict(result), ensure_ascii=False, default=np.ndarray.tolist).translate(_LINE_SEPARATORS)
 
 
+def _is_open_as(path: Path, descriptor: int) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(descriptor))
+    except OSError:
+        return False
+
+
 @contextmanager
 def _open_output(path: Path | None) -> Iterator[BinaryIO]:
     """A file appears whole or not at all, so it may be the input too. A device or a pipe is written directly."""
-    if path is None:
+    # /dev/stdout may lead to a file that the shell is appending to, which replacing would erase.
+    if path is None or _is_open_as(path, 1):
         yield sys.stdout.buffer
+        return
+    if _is_open_as(path, 2):
+        yield sys.stderr.buffer
         return
     is_special = path.exists() and not path.is_file()
     staged = path if is_special else temporary_sibling(path.resolve())

@@ -42,7 +42,7 @@ def _describe_gpu(index: int) -> dict[str, str | None]:
             gpu = find_gpu(index)
     except EdgeNMTError:
         return {"gpu": None, "cuda": None}
-    return {"gpu": "{}, compute capability {}.{}".format(gpu.name, *gpu.compute_capability), "cuda": gpu.cuda_version}
+    return {"gpu": str(gpu), "cuda": gpu.cuda_version}
 
 
 def _tensorrt_version() -> str | None:

@@ -59,6 +59,14 @@ def test_a_failure_leaves_the_output_file_as_it_was(starter_bundle, tmp_path):
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [content]
 
 
+def test_output_to_dev_stdout_appends_where_the_shell_does(starter_bundle, tmp_path):
+    (file := tmp_path / "log").write_text("old\n")
+    with file.open("a") as stream:
+        command = [*CLI, "translate", starter_bundle, "Tengo un perro.", "--output", "/dev/stdout"]
+        subprocess.run(command, stdout=stream, check=True)
+    assert file.read_text() == "old\nI have a dog.\n"
+
+
 def test_a_pipe_is_answered_while_it_stays_open(starter_bundle):
     with subprocess.Popen(
         [*CLI, "translate", starter_bundle], stdin=subprocess.PIPE, stdout=subprocess.PIPE
@@ -107,6 +115,8 @@ def test_evaluate_gives_sacrebleus_scores(starter_bundle, tmp_path):
         ("translate BUNDLE hola --num-hypotheses 2", "--format jsonl"),
         ("translate BUNDLE hola --backend tpu", "no backend 'tpu'"),
         ("build BUNDLE --max-batch-size 0", "max_batch_size"),
+        ("doctor absent", "absent does not exist"),
+        ("train --src two --tgt two --out out --hidden-size 10000000", "give at most"),
         ("build absent", "absent does not exist"),
         ("evaluate BUNDLE --src two --ref three", "two has 2 lines"),
     ],

@@ -1,9 +1,12 @@
 """Which engines are reused and which are built again, on the stand-ins."""
 
+import shlex
 import shutil
 
 import pytest
+from typer.testing import CliRunner
 
+from edgenmt.cli import app
 from edgenmt.runtime import BackendError, Translator
 from edgenmt.runtime.apps.build import build_engines
 from edgenmt.runtime.backends.tensorrt.cache import default_cache_dir
@@ -22,10 +25,20 @@ def test_the_first_translation_builds_and_later_ones_do_not(board):
     assert [builds_needed(board), builds_needed(board), builds_needed(board, allow_build=False)] == [2, 0, 0]
 
 
-def test_without_allow_build_a_missing_engine_names_the_command(board, engine_cache):
-    with pytest.raises(BackendError, match="run `edgenmt build"):
-        Translator(TINY_BUNDLE, backend="tensorrt", allow_build=False)
-    assert not engine_cache.exists()
+def test_without_allow_build_a_missing_engine_names_a_command_that_helps(board, tmp_path):
+    cache = tmp_path / "my engines"
+    with pytest.raises(BackendError, match="run `edgenmt build") as error:
+        builds_needed(board, allow_build=False, cache_dir=cache)
+    assert not cache.exists()
+    assert CliRunner().invoke(app, shlex.split(str(error.value).split("`")[1])[1:]).exit_code == 0
+    assert builds_needed(board, allow_build=False, cache_dir=cache) == 0
+
+
+def test_warmup_needs_no_engine_beyond_the_limits(board):
+    build_engines(TINY_BUNDLE, Limits(1, 1, 32))
+    with Translator(TINY_BUNDLE, backend="tensorrt", allow_build=False) as translator:
+        translator.warmup()
+    assert board.cuda.calls["cuGraphInstantiate"] == 2
 
 
 def test_another_graph_tensorrt_gpu_or_profile_gets_its_own_engines(board):
@@ -33,10 +46,13 @@ def test_another_graph_tensorrt_gpu_or_profile_gets_its_own_engines(board):
     assert builds_needed(board, TINY_BUNDLE.parent.parent / "word" / "bundle") == 2
     board.cuda.name = "Thor"
     assert builds_needed(board) == 2
+    board.cuda.multiprocessors = 16
+    assert builds_needed(board) == 2
     board.install(version="11.4.0")
     assert builds_needed(board) == 2
     build_engines(TINY_BUNDLE, Limits(max_batch_size=4))
-    assert len(board.trt.state.built) == 4
+    build_engines(TINY_BUNDLE, Limits(max_batch_size=4, workspace_mb=16))
+    assert len(board.trt.state.built) == 6
     assert builds_needed(board, allow_build=False) == 0
 
 
@@ -68,10 +84,11 @@ def test_damaged_limits_are_reported(board, engine_cache, caplog):
     assert "default limits apply" in caplog.text
 
 
-def test_an_unwritable_cache_is_refused_before_building(board, tmp_path):
+@pytest.mark.parametrize("name", ["file/cache", "x" * 300], ids=["inside a file", "too long"])
+def test_an_unusable_cache_is_refused_before_building(board, tmp_path, name):
     (tmp_path / "file").touch()
     with pytest.raises(BackendError, match="give a writable folder"):
-        builds_needed(board, cache_dir=tmp_path / "file" / "cache")
+        builds_needed(board, cache_dir=tmp_path / name)
     assert board.trt.state.built == []
 
 

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 from edgenmt.runtime import Translator
+from edgenmt.runtime.backends import open_backend
+from edgenmt.runtime.backends.base import BackendSettings, Hypotheses
 from edgenmt.runtime.backends.cpu import CpuDecoding
 from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.text.reserved import BOS
 from tests.reference_model import UNKNOWN, ReferenceModel
 from tests.reference_search import beam_search, exhaustive_search
 from tests.tiny_models import SOURCES, as_read_by
@@ -116,6 +119,18 @@ def test_unknowns_become_the_most_attended_source_word(models):
             ]
             replaced += before.tokens.count("<unk>")
     assert replaced
+
+
+def test_equal_candidates_go_to_the_earlier_slot(random_model):
+    bundle = Bundle(random_model.fp32)
+    tokenizer, zeros = bundle.tokenizer, np.zeros((1, 3), np.int32)
+    spellings = tokenizer.speller.target.spell([""]) if tokenizer.speller else None
+    source = tokenizer.pack_sources([tokenizer.source.encode("sal")])
+    with open_backend("cpu", bundle, BackendSettings()).decode(source, 3) as decoding:
+        found = decoding.step(
+            Hypotheses(zeros + BOS, zeros, zeros.astype(np.float32), zeros[..., None], spellings), 3, False
+        )
+    assert (found.ids[0] // len(tokenizer.target.tokens)).tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("beam", [1, 5])

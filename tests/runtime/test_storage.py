@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from edgenmt.runtime import BundleError, InputError, Translator
-from edgenmt.runtime.bundle import BUNDLE
+from edgenmt.runtime.bundle import BUNDLE, SAMPLES_FILE, Bundle
 
 
 def write(folder, content, failure=None):
@@ -42,12 +42,13 @@ def test_a_file_that_the_user_added_is_not_deleted(tmp_path):
 def test_each_missing_or_damaged_file_is_named(random_model, tmp_path):
     for path in random_model.fp32.iterdir():
         copy = shutil.copytree(random_model.fp32, tmp_path / path.stem)
+        open_it = (lambda folder: Bundle(folder).verify()) if path.name == SAMPLES_FILE else Translator
         (copy / path.name).write_bytes(path.read_bytes()[:-20])
         with pytest.raises(BundleError, match=path.name):
-            Translator(copy)
+            open_it(copy)
         (copy / path.name).unlink()
         with pytest.raises(BundleError, match=path.name):
-            Translator(copy)
+            open_it(copy)
 
 
 @pytest.mark.parametrize(

@@ -112,3 +112,24 @@ def test_a_closed_translator_says_so(starter_bundle):
 def test_a_backend_asked_for_by_name_never_falls_back(starter_bundle):
     with pytest.raises(InputError, match="no backend 'tpu'"):
         Translator(starter_bundle, backend="tpu")
+
+
+@pytest.mark.parametrize("space", ["\u00a0", "\u3000", "\u2009"])
+def test_any_space_before_a_full_stop_is_split_like_a_plain_one(starter, space, caplog):
+    text = "Pulse el botón B . Luego espere."
+    assert starter.translate(text.replace(" .", f"{space}.")) == starter.translate(text)
+    assert not caplog.records
+
+
+def test_a_panic_in_the_splitter_loses_nothing(starter, monkeypatch, caplog):
+    def panic(*arguments):
+        raise type("PanicException", (BaseException,), {})
+
+    monkeypatch.setattr("sentencex.segment", panic)
+    [segment] = starter.translate_batch([f"{DOG} {CAT}"])[0].segments
+    assert (segment.start, segment.end) == (0, len(f"{DOG} {CAT}"))
+    assert "undivided" in caplog.text
+
+
+def test_columns_and_text_without_letters_stay(starter):
+    assert starter.translate(f"{DOG}\t½\t10²\t①\t{CAT}") == "I have a dog.\t½\t10²\t①\tShe has a cat."

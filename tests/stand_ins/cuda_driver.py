@@ -54,6 +54,7 @@ class StandInDriver:
 
     def __init__(self, name="Orin", compute_capability=(8, 7)):
         self.name, self.compute_capability = name, compute_capability
+        self.multiprocessors = 8
         self.calls, self.bytes_moved = Counter(), Counter()
         self.failing = None  # (function, which call of it)
         self.allocations, self.retained = [], 0
@@ -136,6 +137,8 @@ class StandInDriver:
 
     @_api(needs_context=False)
     def cuDeviceGetAttribute(self, attribute, device):
+        if attribute.name.endswith("MULTIPROCESSOR_COUNT"):
+            return self.multiprocessors
         return self.compute_capability[attribute.name.endswith("MINOR")]
 
     @_api(needs_context=False)

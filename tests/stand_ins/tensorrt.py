@@ -247,7 +247,7 @@ def stand_in_tensorrt(gpu, name="tensorrt", version="10.3.0"):
     module = types.ModuleType(name)
     classes = {key: value for key, value in locals().items() if isinstance(value, type)}
     vars(module).update(classes, nptype=nptype, state=state, __version__=version)
-    module.__spec__ = importlib.machinery.ModuleSpec(name, None)
+    module.__spec__ = importlib.machinery.ModuleSpec(name, None, origin=__file__)
     return module
 
 

@@ -113,3 +113,12 @@ def test_weights_can_be_stored_in_fp16(tmp_path):
     content = (tmp_path / "checkpoint" / "weights.safetensors").read_bytes()
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     assert {tensor["dtype"] for tensor in header.values()} == {"F16"}
+
+
+def test_fine_tuning_that_only_harms_keeps_the_starting_weights(tmp_path, caplog):
+    start = run(tmp_path, dev=PAIRS, arch="word", max_steps=100)
+    weights = (tmp_path / "checkpoint" / "weights.safetensors").read_bytes()
+    best = run(tmp_path, dev=PAIRS, init=tmp_path / "checkpoint", learning_rate=1.0, max_steps=10)
+    assert (best.step, best.perplexity) == (0, pytest.approx(start.perplexity))
+    assert (tmp_path / "checkpoint" / "weights.safetensors").read_bytes() == weights
+    assert "no step beat" in caplog.text

@@ -3,61 +3,56 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from typing import Any
 
 from edgenmt.runtime.backends.tensorrt.driver import Device, Gpu
 from edgenmt.runtime.backends.tensorrt.library import TURING, Library
-from edgenmt.runtime.backends.tensorrt.shapes import Tensors
+from edgenmt.runtime.backends.tensorrt.shapes import GraphShapes
 from edgenmt.runtime.errors import BackendError
 
 logger = logging.getLogger(__name__)
 
-# A Jetson's GPU shares its memory with everything else, and TensorRT's default is all of it.
-DEFAULT_WORKSPACE_MB = 1024
 _REPORT_SECONDS = 10
 
 
 class EngineBuilder:
-    def __init__(self, library: Library, gpu: Gpu | None, workspace_mb: int) -> None:
-        self._library, self._workspace_mb = library, workspace_mb
+    def __init__(self, library: Library, gpu: Gpu | None) -> None:
+        self._library = library
         portable = library.is_rtx and (gpu is None or gpu.compute_capability != TURING)
         self._gpu = None if portable else gpu
 
     @property
     def target(self) -> str:
         """The GPUs that its engines run on."""
-        if self._gpu is None:
-            return "any RTX GPU from Ampere on"
-        return "{}, compute capability {}.{}".format(self._gpu.name, *self._gpu.compute_capability)
+        return str(self._gpu or "any RTX GPU from Ampere on")
 
-    def build(self, name: str, graph: bytes, profile: Sequence[Tensors]) -> bytes:
+    def build(self, name: str, graph: bytes, shapes: GraphShapes) -> bytes:
         """Builds on another thread: Ctrl-C cannot reach Python while TensorRT has the main one."""
         logger.info(f"building {name} with {self._library.version} for {self.target}")
         started, cancelled, phases = time.monotonic(), threading.Event(), list[str]()
         with ThreadPoolExecutor(1) as pool:
             try:
-                job = pool.submit(self._compile, name, graph, profile, _monitor(self._library.trt, cancelled, phases))
+                job = pool.submit(self._compile, name, graph, shapes, _monitor(self._library.trt, cancelled, phases))
                 while wait([job], _REPORT_SECONDS).not_done:
                     logger.info(": ".join([f"{name}, {time.monotonic() - started:.0f} s", *phases[:2]]))
             finally:
                 cancelled.set()
         return job.result()
 
-    def _compile(self, name: str, graph: bytes, profile: Sequence[Tensors], monitor: Any) -> bytes:
+    def _compile(self, name: str, graph: bytes, shapes: GraphShapes, monitor: Any) -> bytes:
         with ExitStack() as stack:
             if self._gpu:
                 device = Device(self._gpu)
                 stack.callback(device.close)
                 stack.enter_context(device.current())
             try:
-                return self._serialize(name, graph, profile, monitor)
+                return self._serialize(name, graph, shapes, monitor)
             except TypeError as error:  # what the bindings raise when TensorRT cannot make an object
                 raise self._library.start_failure() from error
 
-    def _serialize(self, name: str, graph: bytes, profile: Sequence[Tensors], monitor: Any) -> bytes:
+    def _serialize(self, name: str, graph: bytes, shapes: GraphShapes, monitor: Any) -> bytes:
         library, trt = self._library, self._library.trt
         builder = trt.Builder(library.logger)
         network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
@@ -66,15 +61,15 @@ class EngineBuilder:
             cause = " / ".join(" ".join(parser.get_error(index).desc().split()) for index in range(parser.num_errors))
             raise BackendError(f"{library.version} cannot read {name} ({cause}); upgrade TensorRT")
 
-        ranges = builder.create_optimization_profile()
+        profile, ranges = shapes.profile(name), builder.create_optimization_profile()
         inputs = [tensors.uploads | tensors.resident_inputs for tensors in profile]
         for tensor in inputs[0]:
-            ranges.set_shape(tensor, *(shapes[tensor] for shapes in inputs))
+            ranges.set_shape(tensor, *(group[tensor] for group in inputs))
         for tensor in profile[0].shape_inputs:
             ranges.set_shape_input(tensor, *([tensors.shape_inputs[tensor]] for tensors in profile))
 
         config = builder.create_builder_config()
-        config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, self._workspace_mb << 20)
+        config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, shapes.limits.workspace_mb << 20)
         config.clear_flag(trt.BuilderFlag.TF32)  # it would round fp32 products to 10 bits
         config.max_aux_streams = 0  # the graphs are small, and each extra stream needs activation memory of its own
         config.progress_monitor = monitor

@@ -20,7 +20,12 @@ class Gpu(NamedTuple):
     number: int
     name: str
     compute_capability: tuple[int, int]
+    multiprocessors: int  # all that tells one Orin module from another
     cuda_version: str  # the newest that the driver supports
+
+    def __str__(self) -> str:
+        major, minor = self.compute_capability
+        return f"{self.name}, compute capability {major}.{minor}, {self.multiprocessors} multiprocessors"
 
 
 class Pinned(NamedTuple):
@@ -41,8 +46,9 @@ def find_gpu(index: int) -> Gpu:
     name = _call(cuda.cuDeviceGetName, 256, device).partition(b"\0")[0].decode(errors="replace")
     major = _call(cuda.cuDeviceGetAttribute, attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
     minor = _call(cuda.cuDeviceGetAttribute, attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
+    multiprocessors = _call(cuda.cuDeviceGetAttribute, attributes.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device)
     version = _call(cuda.cuDriverGetVersion)
-    return Gpu(index, name, (major, minor), f"{version // 1000}.{version % 1000 // 10}")
+    return Gpu(index, name, (major, minor), multiprocessors, f"{version // 1000}.{version % 1000 // 10}")
 
 
 class Device:

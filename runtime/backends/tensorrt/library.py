@@ -30,8 +30,8 @@ class Library:
             def log(self, severity: Any, message: str) -> None:
                 if int(severity) <= int(module.ILogger.ERROR):
                     errors.append(" ".join(message.split()))
-                if int(severity) <= int(module.ILogger.WARNING):
-                    logger.debug(message)
+                elif int(severity) == int(module.ILogger.WARNING):
+                    logger.warning(f"TensorRT: {message}")
 
         self.logger = Logger()
 
@@ -47,7 +47,7 @@ class Library:
 def require_library() -> str:
     """The name of the installed module. This is quick, and importing it is not."""
     for name in _MODULES:
-        if find_spec(name):
+        if (spec := find_spec(name)) and spec.origin:  # a mere folder of that name has none
             return name
     raise MissingExtraError(
         f"TensorRT is not installed; {install_command('tensorrt')} "

@@ -31,16 +31,19 @@ class Bucket(NamedTuple):
 
 @dataclass(frozen=True)
 class Limits:
-    """The largest shapes, as `edgenmt build` states them."""
+    """The largest shapes and scratch memory, as `edgenmt build` states them."""
 
     max_batch_size: int = 32
     max_beam_size: int = 8
     max_source_length: int = MAX_SOURCE_TOKENS
+    # A Jetson's GPU shares its memory with everything else, and TensorRT's default is all of it.
+    workspace_mb: int = 1024
 
     def __post_init__(self) -> None:
         require_whole("max_batch_size", self.max_batch_size, 1, 1024)
         require_whole("max_beam_size", self.max_beam_size, 1, MAX_BEAM_SIZE)
         require_whole("max_source_length", self.max_source_length, _LEAST_SOURCE_LIMIT, MAX_SOURCE_TOKENS)
+        require_whole("workspace_mb", self.workspace_mb, 1, 1 << 20)
 
     @property
     def capacity(self) -> Capacity:

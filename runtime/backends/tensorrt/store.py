@@ -2,12 +2,14 @@
 
 import json
 import logging
+import os
 import platform
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from edgenmt.runtime.backends.tensorrt.builder import DEFAULT_WORKSPACE_MB, EngineBuilder
+from edgenmt.runtime.backends.tensorrt.builder import EngineBuilder
 from edgenmt.runtime.backends.tensorrt.cache import Cache, Key
 from edgenmt.runtime.backends.tensorrt.driver import Gpu
 from edgenmt.runtime.backends.tensorrt.library import Library
@@ -26,17 +28,17 @@ class EngineStore:
         gpu: Gpu | None,
         cache_dir: Path | None,
         allow_build: bool = True,
-        workspace_mb: int = DEFAULT_WORKSPACE_MB,
     ) -> None:
         self.library, self._bundle, self._allow_build = library, bundle, allow_build
-        self._cache, self._builder = Cache(cache_dir), EngineBuilder(library, gpu, workspace_mb)
+        self._cache, self._builder = Cache(cache_dir), EngineBuilder(library, gpu)
+        self._device_index = gpu.number if gpu else 0
         self._bundle_key = {file: bundle.checksum(file) for file in (ENCODER_FILE, DECODER_STEP_FILE)}
 
     def limits(self) -> Limits:
         """Those of the bundle's last `edgenmt build`, so that translating uses the engines that it made."""
         if recorded := self._cache.read("limits", self._bundle_key):
             return Limits(**json.loads(recorded))
-        if (path := self._cache.path("limits", self._bundle_key)).exists():
+        if os.path.exists(path := self._cache.path("limits", self._bundle_key)):
             logger.warning(f"{path} is damaged, so the default limits apply; run `edgenmt build` again")
         return Limits()
 
@@ -66,10 +68,9 @@ class EngineStore:
         if (found := self._cache.read("engine", key)) and found != rejected:
             return found
         if not self._allow_build:
-            flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in asdict(shapes.limits).items())
             raise BackendError(
                 f"{self._cache.folder} has no usable engine of {file} for this GPU, TensorRT and beam, and building "
-                f"is not allowed; run `edgenmt build {self._bundle.folder} {flags}`"
+                f"is not allowed; run `{self._build_command(shapes.limits)}`"
             )
         with self._cache.writing():
             # Another process may have built it while this one waited.
@@ -77,9 +78,14 @@ class EngineStore:
                 return found
             if not found and (path := self._cache.path("engine", key)).exists():
                 logger.warning(f"{path} is damaged; building it again")
-            engine = self._builder.build(file, self._bundle.read_file(file), shapes.profile(file))
+            engine = self._builder.build(file, self._bundle.read_file(file), shapes)
             self._cache.write("engine", key, engine)
         return engine
+
+    def _build_command(self, limits: Limits) -> str:
+        flags = {**asdict(limits), "cache_dir": self._cache.folder, "device_index": self._device_index}
+        words = [word for name, value in flags.items() for word in (f"--{name.replace('_', '-')}", str(value))]
+        return shlex.join(["edgenmt", "build", str(self._bundle.folder), *words])
 
     def _key(self, file: str, shapes: GraphShapes) -> Key:
         return {
@@ -88,4 +94,5 @@ class EngineStore:
             "platform": f"{platform.system()} {platform.machine()}",
             "gpu": self._builder.target,
             "profile": shapes.profile(file),
+            "workspace_mb": shapes.limits.workspace_mb,
         }
