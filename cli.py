@@ -31,6 +31,7 @@ BundlePath = Annotated[Path, Argument(help="A folder that export wrote.")]
 BackendName = Annotated[str, Option(help="What runs the graphs: auto, tensorrt, cuda, webgpu or cpu.")]
 DeviceIndex = Annotated[int, Option(help="Which GPU to use.")]
 CacheDir = Annotated[Path | None, Option(help="Where engines are kept. Default: $EDGENMT_CACHE or ~/.cache/edgenmt.")]
+UseShortlist = Annotated[bool, Option(help="On a CPU, score only the likely tokens; much faster.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 BeamSize = Annotated[int, Option(help="Hypotheses kept for each sentence; 1 is greedy and fastest.")]
 LengthPenalty = Annotated[float, Option(help="Hypotheses rank by score / length ** this.")]
@@ -76,13 +77,16 @@ def export(
     checkpoint: Annotated[Path, Argument(help="A folder that train wrote.")],
     out: Annotated[Path, Option(help="The bundle folder to write.")],
     fp16: Annotated[bool, Option("--fp16", help="Half-precision graphs, at half the size.")] = False,
+    int8: Annotated[bool, Option("--int8", help="For CPUs only: the fastest, at a quarter of the size.")] = False,
 ) -> None:
     """Turn a checkpoint into a bundle of ONNX graphs, and check it against PyTorch."""
+    if fp16 and int8:
+        raise InputError("a bundle has one precision; give --fp16 for a GPU or --int8 for a CPU")
     with optional_imports():
         from edgenmt.export.exporter import export_bundle
         from edgenmt.runtime.apps.build import can_run_tensorrt
 
-    agreement = export_bundle(checkpoint, out, "fp16" if fp16 else "fp32")
+    agreement = export_bundle(checkpoint, out, "int8" if int8 else "fp16" if fp16 else "fp32")
     megabytes = sum(path.stat().st_size for path in out.iterdir()) / 1e6
     print(f"wrote {out} ({megabytes:.1f} MB); agreement with PyTorch: {agreement}", flush=True)
     if fp16 and can_run_tensorrt():
@@ -126,6 +130,7 @@ def translate(
     return_attention: Annotated[bool, Option("--return-attention", help="With --format jsonl.")] = False,
     backend: BackendName = "auto",
     threads: Threads = 1,
+    shortlist: UseShortlist = True,
     device_index: DeviceIndex = 0,
     cache_dir: CacheDir = None,
     allow_build: Annotated[bool, Option(help="Build missing TensorRT engines.")] = True,
@@ -167,6 +172,7 @@ def evaluate(
     length_penalty: LengthPenalty = 1.0,
     backend: BackendName = "auto",
     threads: Threads = 1,
+    shortlist: UseShortlist = True,
     device_index: DeviceIndex = 0,
     cache_dir: CacheDir = None,
 ) -> None:
@@ -176,7 +182,7 @@ def evaluate(
 
     sources, references = read_aligned_lines(src, ref)
     with Translator(
-        bundle, backend=backend, threads=threads, device_index=device_index, cache_dir=cache_dir
+        bundle, backend=backend, threads=threads, shortlist=shortlist, device_index=device_index, cache_dir=cache_dir
     ) as translator:
         [results] = translate_lines(translator, [sources], Options(beam_size=beam_size, length_penalty=length_penalty))
     scores = score_translations([result.text for result in results], references, translator.target_language)
@@ -184,6 +190,27 @@ def evaluate(
         print(json.dumps(asdict(scores)))
     else:
         print(f"BLEU {scores.bleu:.2f}  {scores.signature}\nchrF {scores.chrf:.2f}  {scores.chrf_signature}")
+
+
+@app.command()
+def bench(
+    bundle: BundlePath,
+    input_file: Annotated[Path | None, Option("--input", help="Lines to translate. Default: made-up ones.")] = None,
+    backend: Annotated[str | None, Option(help="One backend to measure. Default: each that works.")] = None,
+    beam_size: BeamSize = DEFAULT_BEAM_SIZE,
+    seconds: Annotated[float, Option(help="For latency, and again for throughput.")] = 3,
+    as_json: AsJson = False,
+    threads: Threads = 1,
+    shortlist: UseShortlist = True,
+    device_index: DeviceIndex = 0,
+    cache_dir: CacheDir = None,
+) -> None:
+    """Measure speed, memory and, on a Jetson, energy."""
+    from edgenmt.runtime.apps.bench import run_bench
+
+    arguments = {"threads": threads, "shortlist": shortlist, "device_index": device_index, "cache_dir": cache_dir}
+    report = run_bench(bundle, input_file, backend, beam_size, seconds, arguments)
+    print(report.as_json() if as_json else report.as_text())
 
 
 @app.command()

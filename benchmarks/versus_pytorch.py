@@ -4,15 +4,13 @@ python benchmarks/versus_pytorch.py CHECKPOINT FILE
 """
 
 import argparse
-import statistics
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import onnxruntime
 import torch
 from eager_search import translate_eagerly
+from turns import Translate, take_turns
 
 from edgenmt.export.exporter import export_bundle
 from edgenmt.runtime import Translator
@@ -36,33 +34,19 @@ def main() -> None:
         parser.error("the PyTorch baseline decodes subword models only; give such a checkpoint")
     with tempfile.TemporaryDirectory() as folder:
         export_bundle(arguments.checkpoint, Path(folder), "fp32")
-        translator = Translator(folder, backend="cpu", threads=1, max_batch_size=32)
-    contenders: dict[str, Callable[[list[str]], list[str]]] = {
+        translator = Translator(folder, backend="cpu", threads=1, max_batch_size=32, shortlist=False)
+    contenders: dict[str, Translate] = {
         BASELINE: lambda texts: [translate_eagerly(model, text, beam) for text in texts],
         "runtime, one at a time": lambda texts: [translator.translate(text, beam_size=beam) for text in texts],
         "runtime, batches of 32": lambda texts: [one.text for one in translator.translate_batch(texts, beam_size=beam)],
     }
-    for translate in contenders.values():
-        translate(lines[:32])
-
-    # A shared machine's speed drifts, so the contenders take turns and ratios are taken within a round.
-    seconds: dict[str, list[float]] = {name: [] for name in contenders}
-    outputs = {}
-    for _ in range(arguments.rounds):
-        for name, translate in contenders.items():
-            start = time.perf_counter()
-            outputs[name] = translate(lines)
-            seconds[name].append(time.perf_counter() - start)
+    timings = take_turns(contenders, lines, arguments.rounds)
 
     print(f"{len(lines):,} lines, beam {beam}, torch {torch.__version__}, onnxruntime {onnxruntime.__version__}")
-    print("| decoder | sentences/s | times PyTorch (range) | same output as PyTorch |\n|---|---|---|---|")
-    for name in contenders:
-        ratios = [base / own for base, own in zip(seconds[BASELINE], seconds[name], strict=True)]
-        same = sum(ours == theirs for ours, theirs in zip(outputs[name], outputs[BASELINE], strict=True))
-        print(
-            f"| {name} | {len(lines) / statistics.median(seconds[name]):,.0f} | {statistics.median(ratios):.1f} "
-            f"({min(ratios):.1f} to {max(ratios):.1f}) | {same / len(lines):.1%} |"
-        )
+    print("| decoder | sentences/s | times PyTorch (range) | same output as PyTorch |")
+    for name, timing in timings.items():
+        same = sum(ours == theirs for ours, theirs in zip(timing.output, timings[BASELINE].output, strict=True))
+        print(f"| {name} | {timing.rate:,.0f} | {timing.speed_up_over(timings[BASELINE])} | {same / len(lines):.1%} |")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Writes an ONNX graph node by node. Nothing is traced, so no example's shape can be frozen into it."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from edgenmt.runtime.errors import InputError
 OPSET = 17
 IR_VERSION = 8
 
+ONNX_RUNTIME_DOMAIN = "com.microsoft"  # int8 graphs alone use it
+_LARGE_WEIGHT = 1 << 14  # values
+
 FLOAT = TensorProto.FLOAT
 INT = TensorProto.INT32
 
@@ -27,6 +31,8 @@ class GraphBuilder:
 
     def __init__(self, name: str, precision: Precision) -> None:
         self.real = TensorProto.FLOAT16 if precision == "fp16" else FLOAT  # the type of weights and state
+        self.is_int8 = precision == "int8"
+        self._constants: dict[str, TensorProto] = {}
         self._real_dtype = helper.tensor_dtype_to_np_dtype(self.real)
         self._graph = helper.make_graph([], name, [], [])
 
@@ -41,15 +47,21 @@ class GraphBuilder:
         self._graph.output.append(helper.make_tensor_value_info(name, element_type, shape))
 
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> str:
-        name = f"constant_{len(self._graph.initializer)}"
-        self._graph.initializer.append(numpy_helper.from_array(np.asarray(value, dtype or self._real_dtype), name))
-        return name
+        """Named by its content, so that equal ones are stored once, also across two graphs."""
+        tensor = numpy_helper.from_array(np.asarray(value, dtype or self._real_dtype))
+        tensor.name = f"constant_{hashlib.sha256(tensor.SerializeToString()).hexdigest()[:16]}"
+        return self._constants.setdefault(tensor.name, tensor).name
 
     def weight(self, tensor: Tensor) -> str:
         array = tensor.detach().numpy()
         if np.abs(array).max() > np.finfo(self._real_dtype).max:
             raise InputError("the checkpoint has weights too large for this precision; export it without --fp16")
-        return self.constant(array)
+        if not self.is_int8 or array.size < _LARGE_WEIGHT:
+            return self.constant(array)
+        # This one is used in fp32, so it is only stored small, and restored at load.
+        scales = np.abs(array).max(axis=0, keepdims=True).clip(min=1e-12) / 127
+        integers = self.constant((array / scales).round(), np.int8)
+        return self.op("Mul", self.op("Cast", integers, to=FLOAT), self.constant(scales))
 
     def integers(self, *values: int) -> str:
         """A shape or a list of axes."""
@@ -94,9 +106,32 @@ class GraphBuilder:
         return value if self.real == FLOAT else self.op("Cast", value, to=self.real)
 
     def serialize(self) -> bytes:
-        model = helper.make_model(
-            self._graph, producer_name="edgenmt", ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)]
-        )
+        model = self._model(self._constants.values())
         onnx.checker.check_model(model, full_check=True)
         content: bytes = model.SerializeToString()
         return content
+
+    def serialize_borrowing(self, lender: bytes) -> tuple[bytes, list[tuple[int, int]]]:
+        """The start of a model, and the stretches of another model's file that complete it.
+
+        Protobuf merges a repeated message, so the start ends with the header of a second graph, whose content is the
+        large constants that the lender has too.
+        """
+        own, borrowed, stretches = [], [], []
+        for tensor in self._constants.values():
+            record = onnx.GraphProto(initializer=[tensor]).SerializeToString()
+            if len(record) >= _LARGE_WEIGHT and (start := lender.find(record)) >= 0:
+                borrowed.append(tensor)
+                stretches.append((start, start + len(record)))
+            else:
+                own.append(tensor)
+        second = onnx.ModelProto(graph=onnx.GraphProto(initializer=borrowed)).SerializeToString()
+        header = second[: len(second) - sum(end - start for start, end in stretches)]
+        return self._model(own).SerializeToString() + header, stretches
+
+    def _model(self, constants: Iterable[TensorProto]) -> onnx.ModelProto:
+        opsets = {"": OPSET, ONNX_RUNTIME_DOMAIN: 1} if self.is_int8 else {"": OPSET}
+        imports = [helper.make_opsetid(*opset) for opset in opsets.items()]
+        model = helper.make_model(self._graph, producer_name="edgenmt", ir_version=IR_VERSION, opset_imports=imports)
+        model.graph.initializer.extend(constants)
+        return model

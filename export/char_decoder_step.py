@@ -3,7 +3,7 @@
 import torch
 
 from edgenmt.export.builder import INT, GraphBuilder
-from edgenmt.export.layers import gather_hypotheses, lstm_cell
+from edgenmt.export.layers import gather_hypotheses, lstm_cell, state_linear
 from edgenmt.runtime.bundle import Precision
 from edgenmt.toolkit.characters import CharacterDecoder
 
@@ -21,10 +21,10 @@ def char_decoder_step_graph(decoder: CharacterDecoder, precision: Precision) -> 
     bias = weights["bias_ih_l0"] + weights["bias_hh_l0"]
     table = torch.addmm(bias, decoder.characters.weight, weights["weight_ih_l0"].T)  # (alphabet, 4 * hidden)
     gates = graph.op(
-        "Add", graph.op("Gather", graph.weight(table), characters), graph.linear(h, weights["weight_hh_l0"])
+        "Add", graph.op("Gather", graph.weight(table), characters), state_linear(graph, h, weights["weight_hh_l0"])
     )
     h, c = lstm_cell(graph, gates, c)
-    logits = graph.linear(h, decoder.projection.weight, decoder.projection.bias + decoder.unwritable_mask())
+    logits = state_linear(graph, h, decoder.projection.weight, decoder.projection.bias + decoder.unwritable_mask())
     best = graph.op("Cast", graph.op("ArgMax", graph.to_fp32(logits), axis=1, keepdims=0), to=INT)
 
     graph.output("next_characters", best, INT, ["words"])

@@ -3,23 +3,28 @@
 from dataclasses import asdict
 from pathlib import Path
 
+import torch
+
 from edgenmt.export.char_decoder_step import char_decoder_step_graph
 from edgenmt.export.decoder_step import decoder_step_graph
 from edgenmt.export.encoder import encoder_graph
 from edgenmt.export.samples import make_samples
-from edgenmt.runtime.backends import open_backend
-from edgenmt.runtime.backends.base import BackendSettings
+from edgenmt.export.shortlist_step import shortlist_pays, shortlist_step_graph, token_rows_graph
+from edgenmt.runtime.backends.cpu import CpuBackend
 from edgenmt.runtime.bundle import (
     BUNDLE,
     CHAR_DECODER_STEP_FILE,
     DECODER_STEP_FILE,
     ENCODER_FILE,
     SAMPLES_FILE,
+    SHORTLIST_STEP_FILE,
+    TOKEN_ROWS_FILE,
     Bundle,
     Precision,
 )
 from edgenmt.runtime.errors import EdgeNMTError
-from edgenmt.runtime.samples import Agreement, measure_agreement
+from edgenmt.runtime.samples import Agreement, measure_agreement, read_samples
+from edgenmt.runtime.shortlist import SHORTLIST_FILE, Shortlist
 from edgenmt.runtime.text.tokenizer import tokenizer_file
 from edgenmt.toolkit.checkpoint import load_checkpoint
 
@@ -28,24 +33,49 @@ class ExportError(EdgeNMTError, RuntimeError):
     """The new bundle does not compute what the checkpoint does."""
 
 
+@torch.no_grad()
 def export_bundle(checkpoint: Path, out: Path, precision: Precision) -> Agreement:
     model = load_checkpoint(checkpoint)
     BUNDLE.check_destination(out)
+    fields = {**asdict(model.info), "precision": precision}
     files = {
         tokenizer_file(model.info.architecture): model.tokenizer.content,
         ENCODER_FILE: encoder_graph(model.network, precision),
-        DECODER_STEP_FILE: decoder_step_graph(model, precision),
+        DECODER_STEP_FILE: decoder_step_graph(model, precision).serialize(),
         SAMPLES_FILE: make_samples(model),
     }
     if model.network.character_decoder:
         files[CHAR_DECODER_STEP_FILE] = char_decoder_step_graph(model.network.character_decoder, precision)
-    with BUNDLE.stage(out, {**asdict(model.info), "precision": precision}, files) as staged:
+    if model.shortlist and shortlist_pays(model):
+        files[SHORTLIST_FILE] = model.shortlist.serialize()
+        fields["shared_weights"] = {}
+        for name, graph in (
+            (SHORTLIST_STEP_FILE, shortlist_step_graph(model, model.shortlist, precision)),
+            (TOKEN_ROWS_FILE, token_rows_graph(model, precision)),
+        ):
+            files[name], fields["shared_weights"][name] = graph.serialize_borrowing(files[DECODER_STEP_FILE])
+    with BUNDLE.stage(out, fields, files) as staged:
         bundle = Bundle(staged)
-        agreement = measure_agreement(bundle, open_backend("cpu", bundle, BackendSettings()))
-        if not agreement.passed:
-            remedy = "export without --fp16" if precision == "fp16" else "check the checkpoint and upgrade onnxruntime"
-            raise ExportError(
-                f"the bundle's log-probabilities are up to {agreement.largest_gap:.3g} from PyTorch's "
-                f"(limit {agreement.tolerance}), so it was not written; {remedy}"
-            )
+        agreement = _check(bundle, None)
+        if shortlist := bundle.read_shortlist():
+            _check(bundle, _admitting_everything(shortlist, bundle))
     return agreement
+
+
+def _check(bundle: Bundle, shortlist: Shortlist | None) -> Agreement:
+    agreement = measure_agreement(bundle, CpuBackend(bundle, shortlist, threads=1), shortlisted=shortlist is not None)
+    if not agreement.passed:
+        remedy = f"export without --{bundle.precision}"
+        if bundle.precision == "fp32":
+            remedy = "check the checkpoint and upgrade onnxruntime"
+        raise ExportError(
+            f"the bundle's log-probabilities are up to {agreement.largest_gap:.3g} from PyTorch's "
+            f"(limit {agreement.tolerance}), so it was not written; {remedy}"
+        )
+    return agreement
+
+
+def _admitting_everything(shortlist: Shortlist, bundle: Bundle) -> Shortlist:
+    """With this list, the shortlist's graph must agree with PyTorch too."""
+    others = sorted(set(range(len(bundle.tokenizer.target.tokens))) - set(shortlist.common))
+    return Shortlist(shortlist.common, {sample["source_tokens"][0]: others for sample in read_samples(bundle)})

@@ -1,10 +1,30 @@
 """The pieces that more than one graph needs."""
 
 import numpy as np
+import torch
+from torch import Tensor, nn
 
+from edgenmt.export import int8
 from edgenmt.export.builder import GraphBuilder
-from edgenmt.runtime.text.reserved import PAD
+from edgenmt.runtime.text.reserved import PAD, RESERVED_TOKENS
 from edgenmt.toolkit.characters import KERNEL_WIDTH, CharacterCNN
+
+
+def state_linear(graph: GraphBuilder, state: str, weight: Tensor, bias: Tensor | None = None) -> str:
+    """For a value in [-1, 1], which int8 can round with a fixed scale."""
+    if graph.is_int8:
+        return int8.linear(graph, int8.quantize(graph, state), weight, bias)
+    return graph.linear(state, weight, bias)
+
+
+def both_directions(lstm: nn.LSTM, name: str) -> Tensor:
+    """(2, 4 * hidden, ...), with the gates in ONNX's order."""
+    return torch.stack([_in_onnx_order(getattr(lstm, f"{name}_l0{suffix}")) for suffix in ("", "_reverse")])
+
+
+def _in_onnx_order(gates: Tensor) -> Tensor:
+    input_gate, forget_gate, candidate, output_gate = gates.chunk(4)
+    return torch.cat([input_gate, output_gate, forget_gate, candidate])
 
 
 def lstm_cell(graph: GraphBuilder, gates: str, c: str) -> tuple[str, str]:
@@ -32,6 +52,14 @@ def character_cnn(graph: GraphBuilder, cnn: CharacterCNN, spellings: str) -> str
     gate = graph.op("Sigmoid", graph.linear(pooled, cnn.gate.weight, cnn.gate.bias))
     projected = graph.op("Relu", graph.linear(pooled, cnn.projection.weight, cnn.projection.bias))
     return graph.op("Add", pooled, graph.op("Mul", gate, graph.op("Sub", projected, pooled)))
+
+
+@torch.no_grad()
+def character_cnn_scale(cnn: CharacterCNN) -> float:
+    """An int8 scale for any word's embedding. Long random words reach further than real ones."""
+    alphabet = range(len(RESERVED_TOKENS) - 1, cnn.characters.num_embeddings)
+    words = torch.randint(alphabet.start, alphabet.stop, (1024, 16), generator=torch.Generator().manual_seed(0))
+    return int8.scale_of(cnn(words))
 
 
 def gather_hypotheses(graph: GraphBuilder, state: str, rows: str, hidden_size: int) -> str:

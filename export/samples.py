@@ -48,6 +48,7 @@ def _sample(model: Model, length: int, rng: random.Random) -> Sample:
                 tokens=[targets[target].ids[step - 1] if step else BOS for target in order],
                 words=[targets[target].tokens[step - 1] if step else "" for target in order],
                 parents=[before.index(target) if step else 0 for target in order],
+                allowed=[round(score, 6) for score in log_probabilities.logsumexp(dim=1).tolist()],
                 best=_ranking(log_probabilities.flatten()),
             )
         )

@@ -12,6 +12,8 @@ Indices = NDArray[np.intp]
 
 def pad_rows(rows: Sequence[Sequence[int]]) -> Ints:
     """Stack rows of unequal length. The filler is 0, the padding id of every vocabulary and alphabet."""
+    if len(rows) == 1:
+        return np.array(rows, np.int32)
     padded = np.zeros((len(rows), max(map(len, rows))), np.int32)
     for index, row in enumerate(rows):
         padded[index, : len(row)] = row

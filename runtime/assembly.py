@@ -19,14 +19,16 @@ def make_segment(span: Span, paths: Sequence[Path], vocabulary: Vocabulary, opti
     hypotheses = []
     for path in paths:
         tokens = [vocabulary.tokens[token] for token in path.ids]
-        for position, token in enumerate(path.ids):
+        for position, token in enumerate(path.ids if UNK in path.ids else ()):
             if token != UNK:
                 continue
-            if path.spelled[position].strip(JOINER):
+            if path.spelled.get(position, "").strip(JOINER):
                 tokens[position] = path.spelled[position]
             elif options.replace_unknowns:
-                tokens[position] = source[path.attended[position]]
-        attention = np.stack(path.attention)[:, : len(source)] if path.attention else None
+                tokens[position] = source[path.attended(position)]
+        attention = None
+        if options.return_attention:
+            attention = np.stack([path.attention(position)[: len(source)] for position in range(len(tokens))])
         text = vocabulary.join(tokens)
         hypotheses.append(
             Hypothesis(text=text, tokens=tokens, score=path.score, truncated=path.truncated, attention=attention)

@@ -1,6 +1,6 @@
 """Groups sentences of like length into batches that a backend can hold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from edgenmt.runtime.backends.base import Capacity
 
@@ -15,3 +15,16 @@ def batches_by_length(lengths: Sequence[int], capacity: Capacity) -> Iterator[li
         batch.append(index)
     if batch:
         yield batch
+
+
+def run_all(work: Callable[[list[int]], None], batches: list[list[int]], capacity: Capacity) -> None:
+    """The threads last only for the call, so nothing runs or waits between calls."""
+    if capacity.batches == 1 or len(batches) < 2:
+        for batch in batches:
+            work(batch)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(capacity.batches) as pool:
+        # The longest go first, so that the threads end together. An error cancels the batches that have not begun.
+        list(pool.map(work, reversed(batches)))

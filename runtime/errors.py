@@ -13,6 +13,10 @@ class BundleError(InputError):
     """A bundle is missing, damaged or from a newer release."""
 
 
+class CpuOnlyError(BundleError):
+    """A GPU backend was asked for an int8 bundle."""
+
+
 class BackendError(EdgeNMTError, RuntimeError):
     """The backend that was asked for cannot run."""
 

@@ -15,7 +15,7 @@ from edgenmt.runtime.text.tokenizer import Tokenizer
 from edgenmt.runtime.text.vocabularies import Sentence
 
 # In log-probability: well above rounding, and well below what a wrong weight or operator gives.
-TOLERANCES: dict[Precision, float] = {"fp32": 0.005, "fp16": 0.25}
+TOLERANCES: dict[Precision, float] = {"fp32": 0.005, "fp16": 0.25, "int8": 0.75}
 CANDIDATES = 5
 _TIE = 1e-5  # at the first step, all hypotheses of a sentence are the same
 
@@ -28,11 +28,12 @@ class Ranking(TypedDict):
 
 
 class Step(TypedDict):
-    """The first three have an entry for each slot of the beam."""
+    """All but `best` have an entry for each slot of the beam."""
 
     tokens: list[int]
     words: list[str]
     parents: list[int]
+    allowed: list[float]  # the log-probability of all but the padding token, which is banned
     best: Ranking
 
 
@@ -66,15 +67,23 @@ class Agreement:
         )
 
 
-def measure_agreement(bundle: Bundle, backend: Backend) -> Agreement:
+def read_samples(bundle: Bundle) -> list[Sample]:
     samples: list[Sample] = json.loads(bundle.read_file(SAMPLES_FILE))
+    return samples
+
+
+def measure_agreement(bundle: Bundle, backend: Backend, shortlisted: bool = False) -> Agreement:
+    """The backend must score the whole vocabulary. A shortlist's graph normalises after the ban, which this undoes."""
+    samples = read_samples(bundle)
     beam, gaps, shortfalls = len(samples[0]["steps"][0]["tokens"]), [], []
     for indexes in batches_by_length([len(sample["source_ids"]) for sample in samples], backend.capacity(beam)):
         batch = [samples[index] for index in indexes]
         sources = [Sentence(sample["source_ids"], sample["source_tokens"]) for sample in batch]
         with backend.decode(bundle.tokenizer.pack_sources(sources), beam) as decoding:
             for steps in zip(*(sample["steps"] for sample in batch), strict=True):
-                found = decoding.step(_hypotheses(bundle.tokenizer, steps), CANDIDATES, with_attention=False)
+                found = decoding.step(
+                    _hypotheses(bundle.tokenizer, steps, shortlisted), CANDIDATES, with_attention=False
+                )
                 for step, ids, scores in zip(steps, found.ids.tolist(), found.scores, strict=True):
                     expected = [_score_of(choice, step["best"]) for choice in ids]
                     gaps += [*abs(scores - expected), *abs(scores - step["best"]["scores"][:CANDIDATES])]
@@ -84,14 +93,15 @@ def measure_agreement(bundle: Bundle, backend: Backend) -> Agreement:
     return Agreement(len(shortfalls), same_best, float(np.max(gaps)), TOLERANCES[bundle.precision])
 
 
-def _hypotheses(tokenizer: Tokenizer, steps: Sequence[Step]) -> Hypotheses:
+def _hypotheses(tokenizer: Tokenizer, steps: Sequence[Step], shortlisted: bool) -> Hypotheses:
     tokens, spellings = np.array([step["tokens"] for step in steps], np.int32), None
     if tokenizer.speller:
         spellings = tokenizer.speller.target.spell([word for step in steps for word in step["words"]])
         tokens[tokens == UNK] = len(tokenizer.target.tokens) + np.flatnonzero(tokens == UNK)
     parents = np.array([step["parents"] for step in steps], np.int32)
     banned = np.full((*tokens.shape, 1), PAD, np.int32)
-    return Hypotheses(tokens, parents, np.zeros(tokens.shape, np.float32), banned, spellings)
+    scores = np.array([step["allowed"] for step in steps], np.float32) * np.float32(shortlisted)
+    return Hypotheses(tokens, parents, scores, banned, spellings)
 
 
 def _spelling_shortfalls(decoding: Decoding, batch: Sequence[Sample], beam: int) -> list[float]:

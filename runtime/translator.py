@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from edgenmt.runtime.assembly import make_segment, make_translation
 from edgenmt.runtime.backends import choose_backend
 from edgenmt.runtime.backends.base import Backend, BackendSettings, Capacity
-from edgenmt.runtime.batching import batches_by_length
+from edgenmt.runtime.batching import batches_by_length, run_all
 from edgenmt.runtime.bundle import Bundle
 from edgenmt.runtime.errors import BackendError, InputError
 from edgenmt.runtime.options import Deadline, DecodingOptions, Options, require_whole
@@ -43,13 +43,15 @@ class Translator:
         device_index: int = 0,
         cache_dir: str | os.PathLike[str] | None = None,
         allow_build: bool = True,
+        shortlist: bool = True,
     ) -> None:
         require_whole("threads", threads, 1, 1024)
         require_whole("max_batch_size", max_batch_size, 1)
         require_whole("device_index", device_index, 0)
         opened = Bundle(Path(bundle))
         self._info, self._tokenizer, self._max_batch_size = opened.info, opened.tokenizer, max_batch_size
-        settings = BackendSettings(threads, device_index, None if cache_dir is None else Path(cache_dir), allow_build)
+        cache = None if cache_dir is None else Path(cache_dir)
+        settings = BackendSettings(threads, device_index, cache, allow_build, shortlist)
         running, self._backend_reason = choose_backend(backend, opened, settings)
         self._close_backend = weakref.finalize(self, running.close)  # GPU memory is not garbage-collected
         self._backend: Backend | None = running
@@ -136,10 +138,13 @@ class Translator:
     ) -> list[Segment]:
         backend = self._running_backend()
         segments: dict[int, Segment] = {}
-        for batch in batches_by_length([len(span.sentence.ids) for span in spans], capacity):
+
+        def translate(batch: list[int]) -> None:
             found = search(backend, self._tokenizer, [spans[index].sentence for index in batch], options, deadline)
             for index, paths in zip(batch, found, strict=True):
                 segments[index] = make_segment(spans[index], paths, self._tokenizer.target, options)
+
+        run_all(translate, list(batches_by_length([len(span.sentence.ids) for span in spans], capacity)), capacity)
         return [segments[index] for index in range(len(spans))]
 
 

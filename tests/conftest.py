@@ -16,6 +16,7 @@ class Exported(NamedTuple):
     checkpoint: Path
     fp32: Path
     fp16: Path
+    int8: Path
 
 
 def skip_outside_ci(reason):
@@ -55,6 +56,11 @@ def random_model(request, models):
 @pytest.fixture(scope="session")
 def starter_bundle(models):
     return models / "starter"
+
+
+@pytest.fixture(scope="session")
+def int8_starter_bundle(models):
+    return models / "int8-starter"
 
 
 @pytest.fixture(scope="session")

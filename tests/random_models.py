@@ -1,18 +1,21 @@
 """Makes the models that tests share. `python -m tests.random_models FOLDER` does it ahead, for use without torch."""
 
+import random
 import sys
 from pathlib import Path
+from unittest import mock
 
 import torch
 
 from edgenmt.export.exporter import export_bundle
 from edgenmt.runtime.model_info import ModelInfo
-from edgenmt.runtime.text.reserved import EOS, UNK
+from edgenmt.runtime.shortlist import Shortlist
+from edgenmt.runtime.text.reserved import EOS, RESERVED_TOKENS, UNK
 from edgenmt.toolkit.checkpoint import Model, save_checkpoint
 from edgenmt.toolkit.corpus import Pair
 from edgenmt.toolkit.network import Seq2Seq
 from edgenmt.toolkit.vocabulary import learn_tokenizer
-from tests.tiny_models import ARCHITECTURES, PAIRS, STARTER
+from tests.tiny_models import ARCHITECTURES, PAIRS, SOURCES, STARTER
 
 
 def save_random_model(folder, architecture, pairs=PAIRS, seed=0):
@@ -28,10 +31,18 @@ def save_random_model(folder, architecture, pairs=PAIRS, seed=0):
         network.vocabulary.weight[[UNK, EOS]] *= 2.5
         if network.character_decoder:
             network.character_decoder.projection.weight[EOS] *= 3
-    save_checkpoint(
-        Model(ModelInfo(architecture, "es", "en", embedding_size, hidden_size), tokenizer, network), folder, {}
-    )
+    info, shortlist = ModelInfo(architecture, "es", "en", embedding_size, hidden_size), random_shortlist(tokenizer)
+    save_checkpoint(Model(info, tokenizer, network, shortlist), folder, {})
     return folder
+
+
+def random_shortlist(tokenizer):
+    rng, others = random.Random(0), range(len(RESERVED_TOKENS), len(tokenizer.target.tokens))
+    common = sorted(rng.sample(others, len(others) // 8))
+    rare = sorted(set(others) - set(common))
+    read = sorted({token for text in SOURCES for token in tokenizer.source.encode(text).tokens})
+    translations = {token: sorted(rng.sample(rare, min(len(rare), rng.randint(0, 2)))) for token in read}
+    return Shortlist([*range(len(RESERVED_TOKENS)), *common], translations)
 
 
 def export_test_models(folder):
@@ -39,9 +50,12 @@ def export_test_models(folder):
     corpora |= {f"{name}-of-two-words": (name, [Pair("sal pan", "x y")] * 2) for name in ("word", "char")}
     for name, (architecture, pairs) in corpora.items():
         checkpoint = save_random_model(folder / name / "checkpoint", architecture, pairs)
-        for precision in ("fp32", "fp16"):
-            export_bundle(checkpoint, folder / name / precision, precision)
+        for precision in ("fp32", "fp16", "int8"):
+            for pays, suffix in ((False, ""), (True, "-shortlist")):
+                with mock.patch("edgenmt.export.exporter.shortlist_pays", return_value=pays):
+                    export_bundle(checkpoint, folder / name / f"{precision}{suffix}", precision)
     export_bundle(STARTER, folder / "starter", "fp32")
+    export_bundle(STARTER, folder / "int8-starter", "int8")
     return folder
 
 

@@ -34,6 +34,8 @@ def backward_first(matrix):
 class ReferenceModel:
     """A token is an id, except that `char` reads words."""
 
+    normalises_after_bans = False
+
     def __init__(self, checkpoint):
         self.w = {
             name: array.astype(np.float64) for name, array in load_file(checkpoint / "weights.safetensors").items()

@@ -1,8 +1,9 @@
 """Slow, plain searches over `ReferenceModel`, one sentence at a time, written from the rules in docs/translating.md."""
 
+import math
 from typing import NamedTuple
 
-from tests.reference_model import END, RESERVED, START, UNKNOWN
+from tests.reference_model import END, RESERVED, START, UNKNOWN, log_softmax
 
 
 class Found(NamedTuple):
@@ -20,11 +21,13 @@ def continuations(model, source_ids, encoded, hypothesis, no_repeat):
     banned |= {UNKNOWN} if model.architecture == "subword" else set()
     banned |= set() if ids else {END}
     seen = {ids[start : start + no_repeat] for start in range(len(ids) - no_repeat + 1)} if no_repeat else set()
-    return [
-        (total + log_probability, token, hypothesis, state)
+    allowed = [
+        token
         for token, log_probability in enumerate(log_probabilities)
-        if token not in banned and (*ids, token)[-no_repeat:] not in seen
+        if token not in banned and (*ids, token)[-no_repeat:] not in seen and log_probability > -math.inf
     ]
+    chosen = log_softmax(log_probabilities[allowed]) if model.normalises_after_bans else log_probabilities[allowed]
+    return [(total + score, token, hypothesis, state) for token, score in zip(allowed, chosen, strict=True)]
 
 
 def grow(model, total, token, parent, state):

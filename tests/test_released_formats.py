@@ -6,7 +6,10 @@ import pytest
 
 from edgenmt.export.exporter import export_bundle
 from edgenmt.runtime import Translator
-from edgenmt.runtime.bundle import BUNDLE
+from edgenmt.runtime.backends import open_backend
+from edgenmt.runtime.backends.base import BackendSettings
+from edgenmt.runtime.bundle import BUNDLE, Bundle
+from edgenmt.runtime.samples import measure_agreement
 from edgenmt.toolkit.checkpoint import CHECKPOINT
 from tests.tiny_models import ARCHITECTURES, ROOT
 
@@ -23,8 +26,21 @@ def assert_translates_as_released(bundle, folder):
 
 
 @RELEASED
-def test_a_released_bundle_translates(folder):
+def test_a_released_bundle_translates_and_passes_its_samples(folder):
     assert_translates_as_released(folder / "bundle", folder)
+    bundle = Bundle(folder / "bundle")
+    assert measure_agreement(bundle, open_backend("cpu", bundle, BackendSettings())).passed
+
+
+@pytest.mark.parametrize("shortlist", [True, False])
+@pytest.mark.parametrize("bundle", sorted(FIXTURES.glob("*/*/int8-bundle")), ids=lambda path: path.parent.name)
+def test_a_released_int8_bundle_translates(bundle, shortlist):
+    expected = json.loads((bundle.parent / "expected.json").read_text(encoding="utf-8"))
+    translator = Translator(bundle, shortlist=shortlist)
+    assert Bundle(bundle).read_shortlist()
+    assert [translator.translate(case["source"], beam_size=3) for case in expected] == [
+        case["text"] for case in expected
+    ]
 
 
 @RELEASED

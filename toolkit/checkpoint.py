@@ -8,6 +8,7 @@ import safetensors.torch
 import torch
 
 from edgenmt.runtime.model_info import ModelInfo, read_model
+from edgenmt.runtime.shortlist import SHORTLIST_FILE, Shortlist
 from edgenmt.runtime.storage import FolderFormat
 from edgenmt.runtime.text.tokenizer import Tokenizer, tokenizer_file
 from edgenmt.toolkit.errors import CheckpointError
@@ -22,6 +23,7 @@ class Model:
     info: ModelInfo
     tokenizer: Tokenizer
     network: Seq2Seq
+    shortlist: Shortlist | None = None
 
 
 def save_checkpoint(model: Model, folder: Path, training: Mapping[str, object], *, fp16: bool = False) -> None:
@@ -32,6 +34,8 @@ def save_checkpoint(model: Model, folder: Path, training: Mapping[str, object], 
         _WEIGHTS_FILE: safetensors.torch.save(weights),
         tokenizer_file(model.info.architecture): model.tokenizer.content,
     }
+    if model.shortlist:
+        files[SHORTLIST_FILE] = model.shortlist.serialize()
     with CHECKPOINT.stage(folder, {**asdict(model.info), "training": training}, files):
         pass
 
@@ -46,4 +50,6 @@ def load_checkpoint(folder: Path) -> Model:
         network.load_state_dict(weights)
     except (RuntimeError, ValueError) as error:
         raise CHECKPOINT.damaged(folder / _WEIGHTS_FILE, f"does not fit {CHECKPOINT.index_file}") from error
-    return Model(info, tokenizer, network.eval())
+    listed = SHORTLIST_FILE in index["files"]
+    shortlist = Shortlist.parse(CHECKPOINT.read_file(folder, index, SHORTLIST_FILE)) if listed else None
+    return Model(info, tokenizer, network.eval(), shortlist)

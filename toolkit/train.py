@@ -14,6 +14,7 @@ from edgenmt.runtime.model_info import UNDETERMINED_LANGUAGE, ModelInfo
 from edgenmt.toolkit.checkpoint import CHECKPOINT, Model, load_checkpoint
 from edgenmt.toolkit.corpus import Pair, hold_out_dev, read_corpus
 from edgenmt.toolkit.errors import TrainingError
+from edgenmt.toolkit.lexicon import learn_shortlist
 from edgenmt.toolkit.network import Seq2Seq
 from edgenmt.toolkit.recipe import HIDDEN_SIZE, MAX_WORD_LENGTH, fit_recipe
 from edgenmt.toolkit.settings import Device, TrainingSettings
@@ -40,6 +41,9 @@ def train(settings: TrainingSettings) -> DevScore:
 
     torch.manual_seed(settings.seed)
     model = _load_model(settings, settings.init) if settings.init else _new_model(settings, pairs)
+    # A list from the fine-tuning corpus alone would ban most of what the model knows.
+    if model.shortlist or not settings.init:
+        model = replace(model, shortlist=learn_shortlist(model.tokenizer, pairs, model.shortlist))
     recipe = fit_recipe(settings, model.tokenizer, pairs)
     parameters = sum(parameter.numel() for parameter in model.network.parameters())
     logger.info(

@@ -25,7 +25,9 @@ def can_run_tensorrt() -> bool:
 
 def build_engines(folder: Path, limits: Limits, cache_dir: Path | None = None, device_index: int = 0) -> list[Path]:
     require_whole("device_index", device_index, 0)
-    bundle, name = Bundle(folder), require_library()
+    bundle = Bundle(folder)
+    bundle.require_gpu_precision()
+    name = require_library()
     try:
         with optional_imports():
             gpu = find_gpu(device_index)

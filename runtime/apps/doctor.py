@@ -59,6 +59,8 @@ def examine(folder: Path | None, settings: BackendSettings) -> Report:
 
 def _examine_backend(name: str, bundle: Bundle | None, settings: BackendSettings) -> Finding:
     try:
+        if bundle and name != "cpu":
+            bundle.require_gpu_precision()
         hardware = probe_backend(name, settings)
     except EdgeNMTError as error:
         return Finding("unavailable", str(error))

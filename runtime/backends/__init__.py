@@ -20,6 +20,8 @@ def open_backend(name: str, bundle: Bundle, settings: BackendSettings) -> Backen
     """Never falls back."""
     if name not in BACKENDS:
         raise InputError(f"there is no backend {name!r}; use auto, {', '.join(BACKENDS)}")
+    if name != "cpu":
+        bundle.require_gpu_precision()
     with optional_imports(name):
         backend: Backend = import_module(f"{__name__}.{name}").load(bundle, settings)
     return backend
@@ -36,6 +38,10 @@ def choose_backend(name: str, bundle: Bundle, settings: BackendSettings) -> tupl
     """The backend, and why it is the one."""
     if name != "auto":
         return open_backend(name, bundle, settings), "asked for by name"
+    if bundle.precision == "int8":
+        reason = "the bundle is int8"
+        logger.info(f"using the cpu backend ({reason})")
+        return open_backend("cpu", bundle, settings), reason
     absent, failures = [], []
     for candidate in _BEST_FIRST:
         try:

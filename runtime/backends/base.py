@@ -17,6 +17,7 @@ class BackendSettings(NamedTuple):
     device_index: int = 0
     cache_dir: Path | None = None
     allow_build: bool = True
+    shortlist: bool = False
 
 
 class Capacity(NamedTuple):
@@ -25,6 +26,7 @@ class Capacity(NamedTuple):
     sentences: int = sys.maxsize
     sentence_tokens: int = sys.maxsize
     batch_tokens: int = sys.maxsize  # padding included
+    batches: int = 1  # that are worth running at once
 
 
 class Hypotheses(NamedTuple):
@@ -42,7 +44,7 @@ class Candidates(NamedTuple):
 
     scores: Floats  # (batch, count), best first
     ids: Ints  # (batch, count), slot * vocabulary size + token
-    attended: Ints  # (batch, beam), the source position with the most attention
+    attended: Ints | None  # (batch, beam), the most attended source position; None only beside `attention`
     attention: Floats | None  # (batch, beam, source)
 
 

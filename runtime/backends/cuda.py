@@ -22,7 +22,7 @@ def probe(settings: BackendSettings) -> str:
 
 
 def load(bundle: Bundle, settings: BackendSettings) -> BoundBackend:
-    sessions = open_sessions(bundle, settings.threads, _opener(settings.device_index))
+    sessions = open_sessions(bundle, _opener(settings.device_index))
     return BoundBackend("cuda", settings.device_index, sessions)
 
 

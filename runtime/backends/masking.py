@@ -28,7 +28,8 @@ class MaskedDecoding:
         found = self._steps.step(Hypotheses(tokens, parents, scores, banned, spellings), count, with_attention)
         attention = None if found.attention is None else found.attention[live][:, :, : self._source_length]
         best = self._rows, slice(count)
-        return Candidates(found.scores[best], found.ids[best], found.attended[live], attention)
+        attended = None if found.attended is None else found.attended[live]
+        return Candidates(found.scores[best], found.ids[best], attended, attention)
 
     def keep(self, rows: Indices) -> None:
         self._rows = self._rows[rows]

@@ -9,7 +9,7 @@ import onnxruntime
 
 from edgenmt.runtime.arrays import Ints
 from edgenmt.runtime.backends.base import Hypotheses
-from edgenmt.runtime.bundle import CHAR_DECODER_STEP_FILE, DECODER_STEP_FILE, ENCODER_FILE, Bundle
+from edgenmt.runtime.bundle import CHAR_DECODER_STEP_FILE, DECODER_STEP_FILE, ENCODER_FILE, SHORTLIST_STEP_FILE, Bundle
 from edgenmt.runtime.errors import BackendError
 from edgenmt.runtime.text.tokenizer import TokenBatch
 
@@ -26,14 +26,23 @@ class Sessions(NamedTuple):
     speller: Session  # None unless the model spells
 
 
-def open_sessions(bundle: Bundle, threads: int, open_session: OpenSession) -> Sessions:
-    def load(name: str) -> Session:
-        graph = bundle.read_file(name)
-        with one_line_errors(f"load {bundle.folder / name}"):
-            return open_session(graph, session_options(threads))
+def open_sessions(bundle: Bundle, open_session: OpenSession, shortlisted: bool = False) -> Sessions:
+    files = ENCODER_FILE, SHORTLIST_STEP_FILE if shortlisted else DECODER_STEP_FILE
+    encoder, decoder = (load_graph(bundle, name, open_session) for name in files)
+    speller = load_graph(bundle, CHAR_DECODER_STEP_FILE, open_session) if bundle.tokenizer.speller else None
+    return Sessions(encoder, decoder, speller)
 
-    speller = load(CHAR_DECODER_STEP_FILE) if bundle.tokenizer.speller else None
-    return Sessions(load(ENCODER_FILE), load(DECODER_STEP_FILE), speller)
+
+def load_graph(bundle: Bundle, name: str, open_session: OpenSession) -> Session:
+    graph = bundle.read_graph(name)
+    with one_line_errors(f"load {bundle.folder / name}"):
+        return open_session(graph, _session_options())
+
+
+def direct_run(session: Session) -> Callable[[list[str], dict[str, Any], None], list[Any]]:
+    """`session.run` without its checks in Python, which take a tenth of a step for one sentence."""
+    run: Callable[[list[str], dict[str, Any], None], list[Any]] = getattr(session, "_sess", session).run
+    return run
 
 
 def probe_provider(open_session: OpenSession) -> None:
@@ -41,16 +50,16 @@ def probe_provider(open_session: OpenSession) -> None:
     from onnxruntime.datasets import get_example
 
     with open(get_example("sigmoid.onnx"), "rb") as graph, one_line_errors("run a test graph"):
-        session = open_session(graph.read(), session_options(threads=1))
+        session = open_session(graph.read(), _session_options())
         session.run(None, {tensor.name: np.zeros(tensor.shape, np.float32) for tensor in session.get_inputs()})
 
 
-def session_options(threads: int) -> onnxruntime.SessionOptions:
+def _session_options() -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = 1
     options.log_severity_level = _LOG_FATAL_ONLY
-    # Each graph has its own threads; left spinning after a run, they would take the cores from the next graph's.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # The int8 graphs are written as they should run, and these passes would keep their constants from being folded.
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
     # Shapes change at almost every call, so a memory plan for each would only pile up.
     options.enable_mem_pattern = False
     return options

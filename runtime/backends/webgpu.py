@@ -21,7 +21,7 @@ def probe(settings: BackendSettings) -> str:
 
 
 def load(bundle: Bundle, settings: BackendSettings) -> BoundBackend:
-    return BoundBackend("webgpu", 0, open_sessions(bundle, settings.threads, _opener(settings.device_index)))
+    return BoundBackend("webgpu", 0, open_sessions(bundle, _opener(settings.device_index)))
 
 
 def _opener(device_index: int) -> OpenSession:

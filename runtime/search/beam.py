@@ -1,55 +1,53 @@
-"""Beam search over a batch of sentences."""
+"""Beam search over a batch of sentences. On a few numbers at a time, plain lists are quicker than NumPy."""
 
 from bisect import insort
-
-import numpy as np
 
 from edgenmt.runtime.backends.base import BANNED
 from edgenmt.runtime.options import DecodingOptions
 from edgenmt.runtime.search.frontier import Ending, Frontier, Path
-from edgenmt.runtime.text.reserved import EOS
+from edgenmt.runtime.text.reserved import EOS, PAD
 
 # A slot that scores below this is empty: the vocabulary offered fewer allowed tokens than the beam is wide.
 _EMPTY = BANNED / 2
 
 
 def beam_search(frontier: Frontier, options: DecodingOptions) -> list[list[Path]]:
-    beam_size = options.beam_size
+    beam_size, size = options.beam_size, frontier.vocabulary_size
     endings: list[list[Ending]] = [[] for _ in frontier.sentences]  # by sentence, best first
     length = 0
     while frontier.sentences:
         length += 1
         divisor = length**options.length_penalty
         # Each hypothesis can end only once, so twice the beam always leaves enough to refill it.
-        candidates = frontier.step(count=2 * beam_size)
-        scores = candidates.scores
-        parents, tokens = np.divmod(candidates.ids, np.int32(frontier.vocabulary_size))
-        ended = tokens == EOS
-        if ended.any():
-            rows, ranks = ended[:, :beam_size].nonzero()
-            for row, rank in zip(rows.tolist(), ranks.tolist(), strict=True):
-                if (score := scores.item(row, rank)) > _EMPTY:
-                    ending = Ending(score / divisor, length - 1, parents.item(row, rank), truncated=False)
-                    _record(endings[frontier.sentences[row]], ending)
-            chosen = np.arange(len(tokens))[:, None], ended.argsort(axis=1, kind="stable")[:, :beam_size]
-            tokens, parents, scores = (
-                tokens[chosen],
-                parents[chosen],
-                np.where(ended, np.float32(BANNED), scores)[chosen],
-            )
-        else:
-            tokens, parents, scores = tokens[:, :beam_size], parents[:, :beam_size], scores[:, :beam_size]
-        frontier.extend(candidates, tokens, parents, scores)
-
+        candidates = frontier.step(2 * beam_size)
+        all_ids, all_scores = candidates.ids.tolist(), candidates.scores.tolist()
+        width = min(beam_size, len(all_ids[0]))
+        tokens: list[int] = []
+        parents: list[int] = []
+        scores: list[float] = []
         unfinished = []
-        for row, (sentence, best_live) in enumerate(zip(frontier.sentences, scores[:, 0].tolist(), strict=True)):
-            if length == frontier.caps[sentence]:
-                for slot, score in enumerate(scores[row].tolist()):
+        for row, sentence in enumerate(frontier.sentences):
+            found, cap, row_scores, room = endings[sentence], frontier.caps[sentence], all_scores[row], width
+            for rank, candidate in enumerate(all_ids[row]):
+                if (token := candidate % size) != EOS:
+                    tokens.append(token)
+                    parents.append(candidate // size)
+                    scores.append(row_scores[rank])
+                    if not (room := room - 1):
+                        break
+                elif rank < beam_size and row_scores[rank] > _EMPTY:
+                    _record(found, Ending(row_scores[rank] / divisor, length - 1, candidate // size, False))
+            else:
+                tokens += [PAD] * room
+                parents += [0] * room
+                scores += [BANNED] * room
+            if length == cap:
+                for slot, score in enumerate(scores[-width:]):
                     if score > _EMPTY:
-                        _record(endings[sentence], Ending(score / divisor, length, slot, truncated=True))
-            elif _can_improve(endings[sentence], best_live, length, frontier.caps[sentence], options):
+                        _record(found, Ending(score / divisor, length, slot, True))
+            elif _can_improve(found, scores[-width], length, cap, options):
                 unfinished.append(row)
-        frontier.keep(unfinished)
+        frontier.extend(candidates, tokens, parents, scores, unfinished)
     return [
         [frontier.trace(sentence, ending) for ending in found[: options.num_hypotheses]]
         for sentence, found in enumerate(endings)

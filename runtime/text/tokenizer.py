@@ -20,6 +20,7 @@ class TokenBatch(NamedTuple):
     ids: Ints  # (batch, length)
     lengths: Ints  # (batch,)
     spellings: Ints | None  # (words, characters)
+    sentences: Sequence[Sentence] = ()
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def parse_tokenizer(architecture: Architecture, content: bytes) -> Tokenizer:
 def _pack(sentences: Sequence[Sentence], alphabet: Alphabet | None) -> TokenBatch:
     lengths = np.array([len(sentence.ids) for sentence in sentences], np.int32)
     if alphabet is None:
-        return TokenBatch(pad_rows([sentence.ids for sentence in sentences]), lengths, None)
+        return TokenBatch(pad_rows([sentence.ids for sentence in sentences]), lengths, None, sentences)
     rows: dict[str, int] = {}
     ids = [[rows.setdefault(token, len(rows)) for token in sentence.tokens] for sentence in sentences]
-    return TokenBatch(pad_rows(ids), lengths, alphabet.spell(list(rows)))
+    return TokenBatch(pad_rows(ids), lengths, alphabet.spell(list(rows)), sentences)

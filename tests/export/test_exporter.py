@@ -12,11 +12,11 @@ def swapped_cell(graph, gates, c):
     return layers.lstm_cell(graph, gates, c)[::-1]
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 @pytest.mark.parametrize(
     ("module", "name", "fault"),
     [
-        (encoder, "_in_onnx_order", lambda gates: gates),
+        (layers, "_in_onnx_order", lambda gates: gates),
         (encoder, "MASKED", 0),
         (decoder_step, "lstm_cell", swapped_cell),
         (char_decoder_step, "lstm_cell", swapped_cell),

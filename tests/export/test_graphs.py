@@ -4,12 +4,14 @@ import json
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
-from edgenmt.export import decoder_step
+from edgenmt.export import gates
 from edgenmt.export.exporter import export_bundle
 from edgenmt.runtime.backends import open_backend
 from edgenmt.runtime.backends.base import BackendSettings, Hypotheses
+from edgenmt.runtime.backends.sessions import _session_options
 from edgenmt.runtime.bundle import Bundle
 from edgenmt.runtime.text.reserved import BOS, UNK
 from tests.reference_model import ReferenceModel
@@ -65,7 +67,7 @@ def test_graphs_match_the_equations(random_model, precision, tolerance, texts, b
 
 
 def test_a_vocabulary_too_large_to_fold_matches_too(random_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(decoder_step, "_MAX_FOLDED_VALUES", 0)
+    monkeypatch.setattr(gates, "_MAX_FOLDED_VALUES", 0)
     export_bundle(random_model.checkpoint, tmp_path, "fp32")
     assert (tmp_path / "decoder_step.onnx").read_bytes() != (random_model.fp32 / "decoder_step.onnx").read_bytes()
     assert_matches_equations(random_model.checkpoint, tmp_path, SOURCES, 2, 1e-4)
@@ -98,3 +100,28 @@ def test_fp16_graphs_hold_and_compute_fp16_but_score_in_fp32(random_model):
                 assert types[node.output[0]] == onnx.TensorProto.FLOAT16
             if node.op_type in ("Log", "TopK"):
                 assert types[node.output[0]] == onnx.TensorProto.FLOAT
+
+
+def test_int8_graphs_stay_near_the_equations(random_model):
+    assert_matches_equations(random_model.checkpoint, random_model.int8, SOURCES, 3, 0.5)
+
+
+def test_int8_products_cannot_saturate_without_vnni(int8_starter_bundle, tmp_path):
+    """Checked on the graphs as ONNX Runtime runs them, since one matrix is made at load."""
+    bundle, products = Bundle(int8_starter_bundle), 0
+    for content in map(
+        bundle.read_graph, ("encoder.onnx", "decoder_step.onnx", "shortlist_step.part", "token_rows.part")
+    ):
+        options = _session_options()
+        options.optimized_model_filepath = str(tmp_path / "loaded.onnx")
+        onnxruntime.InferenceSession(content, options)
+        graph = onnx.load(tmp_path / "loaded.onnx").graph
+        constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+        for node in graph.node:
+            assert node.op_type not in ("DynamicQuantizeLinear", "DynamicQuantizeMatMul", "MatMulInteger")
+            for name in {"MatMulIntegerToFloat": node.input[1:2], "DynamicQuantizeLSTM": node.input[1:3]}.get(
+                node.op_type, []
+            ):
+                products += 1
+                assert np.abs(constants[name].astype(int)).max() == 63
+    assert products == 12

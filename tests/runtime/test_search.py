@@ -6,7 +6,7 @@ import pytest
 from edgenmt.runtime import Translator
 from edgenmt.runtime.backends import open_backend
 from edgenmt.runtime.backends.base import BackendSettings, Hypotheses
-from edgenmt.runtime.backends.cpu import CpuDecoding
+from edgenmt.runtime.backends.shortlisted import ShortlistedSteps
 from edgenmt.runtime.bundle import Bundle
 from edgenmt.runtime.text.reserved import BOS
 from tests.reference_model import UNKNOWN, ReferenceModel
@@ -135,13 +135,13 @@ def test_equal_candidates_go_to_the_earlier_slot(random_model):
 
 @pytest.mark.parametrize("beam", [1, 5])
 def test_finished_sentences_leave_the_batch_and_beams_share_memory(starter, monkeypatch, beam):
-    sizes, step = [], CpuDecoding.step
+    sizes, step = [], ShortlistedSteps.step
 
     def recording_step(self, hypotheses, *arguments):
-        sizes.append((len(hypotheses.tokens), len(self._state["values"])))
+        sizes.append((len(hypotheses.tokens), len(self._inputs["values"])))
         return step(self, hypotheses, *arguments)
 
-    monkeypatch.setattr(CpuDecoding, "step", recording_step)
+    monkeypatch.setattr(ShortlistedSteps, "step", recording_step)
     starter.translate_batch(
         ["Hola.", "Mi hermana quiere comprar una casa muy grande cerca del río el año que viene."], beam_size=beam
     )

@@ -122,3 +122,12 @@ def test_fine_tuning_that_only_harms_keeps_the_starting_weights(tmp_path, caplog
     assert (best.step, best.perplexity) == (0, pytest.approx(start.perplexity))
     assert (tmp_path / "checkpoint" / "weights.safetensors").read_bytes() == weights
     assert "no step beat" in caplog.text
+
+
+def test_training_learns_a_shortlist_and_fine_tuning_refreshes_it(tmp_path):
+    run(tmp_path, max_steps=1, dev=PAIRS)
+    before = load_checkpoint(tmp_path / "checkpoint")
+    new_piece = before.tokenizer.target.encode("Z").ids[-1]
+    assert new_piece not in before.shortlist.common
+    run(tmp_path, [("sal", "Z")] * 20, dev=PAIRS, init=tmp_path / "checkpoint", max_steps=1)
+    assert {new_piece, *before.shortlist.common} <= set(load_checkpoint(tmp_path / "checkpoint").shortlist.common)

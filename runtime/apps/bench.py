@@ -1,0 +1,93 @@
+"""Measures each backend in a process of its own, so that none inherits another's memory or loaded libraries."""
+
+import json
+import logging
+import math
+import random
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import asdict, dataclass
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+from edgenmt.runtime.apps.measure import Measurement, measure
+from edgenmt.runtime.backends import BACKENDS
+from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.errors import BackendError, EdgeNMTError, InputError
+from edgenmt.runtime.options import DecodingOptions, Options
+from edgenmt.runtime.text.lines import read_lines
+from edgenmt.runtime.text.reserved import RESERVED_TOKENS
+
+logger = logging.getLogger(__name__)
+
+_MADE_UP_LINES = 500
+_MADE_UP_TOKENS = range(4, 14)
+_MADE_UP_LENGTH_CAP = 12  # a model can ramble on nonsense
+_HEADINGS = ("backend", "load s", "p50 ms", "p95 ms", "sentences/s", "tokens/s", "peak MB", "J/sentence")
+_FORMATS = (".2f", ".2f", ".2f", ",.0f", ",.0f", ",.0f", ".4f")
+
+
+@dataclass(frozen=True)
+class BenchReport:
+    text: str
+    beam_size: int
+    backends: dict[str, Measurement]
+    unavailable: dict[str, str]
+
+    def as_json(self) -> str:
+        return json.dumps(asdict(self), indent=2)
+
+    def as_text(self) -> str:
+        rows = [list(_HEADINGS)]
+        for name, measured in self.backends.items():
+            cells = zip(asdict(measured).values(), _FORMATS, strict=True)
+            rows.append([name, *("-" if value is None else format(value, style) for value, style in cells)])
+        table = [f"{row[0]:9}" + "".join(f"{cell:>13}" for cell in row[1:]) for row in rows]
+        skipped = [f"{name}: {reason}" for name, reason in self.unavailable.items()]
+        return "\n".join([f"beam {self.beam_size}, on {self.text}", *table, *skipped])
+
+
+def run_bench(
+    folder: Path, file: Path | None, backend: str | None, beam_size: int, seconds: float, arguments: dict[str, Any]
+) -> BenchReport:
+    """`arguments` go to each `Translator`."""
+    if not 0 < seconds < math.inf:
+        raise InputError(f"--seconds is {seconds}; give a number above 0")
+    options = Options(beam_size=beam_size, max_decoding_length=None if file else _MADE_UP_LENGTH_CAP)
+    DecodingOptions(**options)
+    bundle = Bundle(folder)
+    lines = [line for line in (read_lines(file) if file else _made_up_lines(bundle)) if any(map(str.isalpha, line))]
+    if not lines:
+        raise InputError(f"{file or folder} has no words to translate; give a text file as --input")
+    text = str(file) if file else "made-up sentences; give --input for figures that hold for your text"
+    report = BenchReport(text, beam_size, {}, {})
+    for name in [backend] if backend else ["cpu"] if bundle.precision == "int8" else BACKENDS:
+        try:
+            report.backends[name] = _in_a_new_process(folder, {**arguments, "backend": name}, lines, options, seconds)
+        except EdgeNMTError as error:
+            if backend or (isinstance(error, InputError) and name == "cpu"):
+                raise
+            report.unavailable[name] = str(error)
+    if not report.backends:
+        raise BackendError(f"no backend works; run `edgenmt doctor {folder}`")
+    return report
+
+
+def _in_a_new_process(
+    folder: Path, arguments: dict[str, Any], lines: list[str], options: Options, seconds: float
+) -> Measurement:
+    logger.info(f"measuring {arguments['backend']}")
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        try:
+            return pool.submit(measure, folder, arguments, lines, options, seconds).result()
+        except BrokenExecutor as error:
+            raise BackendError("the process died, perhaps for lack of memory; run `edgenmt doctor`") from error
+
+
+def _made_up_lines(bundle: Bundle) -> list[str]:
+    """A bundle holds no sentences. `char` has no source words either, so it reads the target's."""
+    tokenizer, shortlist, rng = bundle.tokenizer, bundle.read_shortlist(), random.Random(0)
+    vocabulary = tokenizer.target if tokenizer.speller else tokenizer.source
+    known = list(shortlist.translations) if shortlist else vocabulary.tokens[len(RESERVED_TOKENS) :]
+    words = [token for token in known if token.lstrip("▁").isalpha()] or ["?"]
+    return [vocabulary.join(rng.choices(words, k=rng.choice(_MADE_UP_TOKENS))) for _ in range(_MADE_UP_LINES)]

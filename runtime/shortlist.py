@@ -1,0 +1,42 @@
+"""The target tokens worth scoring for a sentence: the common ones, and those that its own tokens translate to."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from edgenmt.runtime.text.vocabularies import Sentence
+
+SHORTLIST_FILE = "shortlist.json"
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    common: list[int]  # starts with the reserved ids, in order
+    translations: Mapping[str, list[int]]  # by source token; none of them is common
+
+    @classmethod
+    def parse(cls, content: bytes) -> "Shortlist":
+        fields = json.loads(content)
+        return cls(fields["common"], fields["translations"])
+
+    def serialize(self) -> bytes:
+        fields = {"common": self.common, "translations": dict(sorted(self.translations.items()))}
+        return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+class OwnTokens:
+    """Finds what a sentence adds to the common tokens."""
+
+    def __init__(self, shortlist: Shortlist, target_tokens: list[str]) -> None:
+        self._translations = shortlist.translations
+        self._copies = dict(zip(target_tokens, range(len(target_tokens)), strict=True))
+        for common in shortlist.common:
+            del self._copies[target_tokens[common]]
+
+    def __call__(self, sentence: Sentence) -> list[int]:
+        own: set[int] = set()
+        for token in sentence.tokens:
+            own.update(self._translations.get(token, ()))
+            if token in self._copies:  # names and numbers are written as they are read
+                own.add(self._copies[token])
+        return sorted(own)
