@@ -41,9 +41,8 @@ def learn_shortlist(tokenizer: Tokenizer, pairs: Sequence[Pair], earlier: Shortl
             break
 
     counts = np.bincount(np.concatenate(targets), minlength=size)
-    wanted = _COMMON_TOKENS // 4 if earlier else _COMMON_TOKENS
     frequent = [token for token in np.argsort(-counts, kind="stable").tolist() if token >= len(RESERVED_TOKENS)]
-    frequent = [token for token in frequent[: wanted - len(RESERVED_TOKENS)] if counts[token]]
+    frequent = [token for token in frequent[: _COMMON_TOKENS - len(RESERVED_TOKENS)] if counts[token]]
     common = {*range(len(RESERVED_TOKENS)), *frequent, *(earlier.common if earlier else ())}
 
     translations: dict[str, set[int]] = {}

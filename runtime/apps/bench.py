@@ -88,6 +88,6 @@ def _made_up_lines(bundle: Bundle) -> list[str]:
     """A bundle holds no sentences. `char` has no source words either, so it reads the target's."""
     tokenizer, shortlist, rng = bundle.tokenizer, bundle.read_shortlist(), random.Random(0)
     vocabulary = tokenizer.target if tokenizer.speller else tokenizer.source
-    known = list(shortlist.translations) if shortlist else vocabulary.tokens[len(RESERVED_TOKENS) :]
+    known = list(shortlist.translations if shortlist else []) or vocabulary.tokens[len(RESERVED_TOKENS) :]
     words = [token for token in known if token.lstrip("▁").isalpha()] or ["?"]
     return [vocabulary.join(rng.choices(words, k=rng.choice(_MADE_UP_TOKENS))) for _ in range(_MADE_UP_LINES)]

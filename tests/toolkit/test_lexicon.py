@@ -13,7 +13,7 @@ def corpus(words, count=600):
 
 
 def learn(monkeypatch, tokenizer, pairs, earlier=None):
-    monkeypatch.setattr(lexicon, "_COMMON_TOKENS", (len(RESERVED_TOKENS) + 1) * (4 if earlier else 1))
+    monkeypatch.setattr(lexicon, "_COMMON_TOKENS", len(RESERVED_TOKENS) + 1)
     monkeypatch.setattr(lexicon, "_TRANSLATIONS", 1)
     shortlist, names = lexicon.learn_shortlist(tokenizer, pairs, earlier), tokenizer.target.tokens
     assert [names[token] for token in shortlist.common] == [*RESERVED_TOKENS, "the"]
