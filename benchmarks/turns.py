@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from edgenmt.runtime import Translator
+
 Translate = Callable[[list[str]], list[str]]
 
 
@@ -19,6 +21,12 @@ class Timing(NamedTuple):
     def speed_up_over(self, other: "Timing") -> str:
         ratios = [theirs / ours for theirs, ours in zip(other.seconds, self.seconds, strict=True)]
         return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def translate_lines(translator: Translator, beam: int, whole_file: bool, lines: list[str]) -> list[str]:
+    if whole_file:
+        return [result.text for result in translator.translate_batch(lines, beam_size=beam)]
+    return [translator.translate(line, beam_size=beam) for line in lines]
 
 
 def take_turns(contenders: Mapping[str, Translate], lines: list[str], rounds: int) -> dict[str, Timing]:

@@ -16,7 +16,7 @@ import ctranslate2
 import onnxruntime
 import sacrebleu
 from sentencepiece import SentencePieceProcessor
-from turns import Translate, take_turns
+from turns import Translate, take_turns, translate_lines
 
 from edgenmt.runtime import Translator
 from edgenmt.runtime.options import DecodingOptions
@@ -54,12 +54,6 @@ class Peer:
         return [self._pieces.decode(result.hypotheses[0]) for result in results]
 
 
-def ours(translator: Translator, beam: int, whole_file: bool, lines: list[str]) -> list[str]:
-    if whole_file:
-        return [result.text for result in translator.translate_batch(lines, beam_size=beam)]
-    return [translator.translate(line, beam_size=beam) for line in lines]
-
-
 def seconds_in_products(bundle: Path, beam: int, whole_file: bool, lines: list[str]) -> float:
     """From ONNX Runtime's profiler, in a run of its own. The encoder's LSTM is one operator, and counts whole."""
     with tempfile.TemporaryDirectory() as folder:
@@ -73,7 +67,7 @@ def seconds_in_products(bundle: Path, beam: int, whole_file: bool, lines: list[s
             mock.patch.object(onnxruntime, "SessionOptions", profiled),
             Translator(bundle, backend="cpu") as translator,
         ):
-            ours(translator, beam, whole_file, lines)
+            translate_lines(translator, beam, whole_file, lines)
         events = [event for path in Path(folder).glob("*/*.json") for event in json.loads(path.read_text())]
     operators = [(event.get("args", {}).get("op_name", ""), event["dur"]) for event in events]
     return float(sum(time for name, time in operators if any(kind in name for kind in PRODUCTS)) / 1e6)
@@ -96,7 +90,7 @@ def main() -> None:
         "| work | sentences/s | BLEU | in products | peer's sentences/s | its BLEU | its best setting | ratio (range) |"
     )
     for whole_file, beam in product((False, True), (1, 5)):
-        contenders: dict[str, Translate] = {"ours": partial(ours, translator, beam, whole_file)}
+        contenders: dict[str, Translate] = {"ours": partial(translate_lines, translator, beam, whole_file)}
         if peer:
             # One round picks up to three close settings, and the median of the other rounds picks among those.
             settings = peer.settings(beam, whole_file)

@@ -5,12 +5,13 @@ python benchmarks/versus_pytorch.py CHECKPOINT FILE
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import onnxruntime
 import torch
 from eager_search import translate_eagerly
-from turns import Translate, take_turns
+from turns import Translate, take_turns, translate_lines
 
 from edgenmt.export.exporter import export_bundle
 from edgenmt.runtime import Translator
@@ -34,12 +35,16 @@ def main() -> None:
         parser.error("the PyTorch baseline decodes subword models only; give such a checkpoint")
     with tempfile.TemporaryDirectory() as folder:
         export_bundle(arguments.checkpoint, Path(folder), "fp32")
-        translator = Translator(folder, backend="cpu", threads=1, max_batch_size=32, shortlist=False)
+        translators = {
+            name: Translator(folder, backend="cpu", threads=1, max_batch_size=32, shortlist=shortlist)
+            for name, shortlist in (("whole vocabulary", False), ("shortlist", True))
+        }
     contenders: dict[str, Translate] = {
-        BASELINE: lambda texts: [translate_eagerly(model, text, beam) for text in texts],
-        "runtime, one at a time": lambda texts: [translator.translate(text, beam_size=beam) for text in texts],
-        "runtime, batches of 32": lambda texts: [one.text for one in translator.translate_batch(texts, beam_size=beam)],
+        BASELINE: lambda texts: [translate_eagerly(model, text, beam) for text in texts]
     }
+    for name, translator in translators.items():
+        contenders[f"{name}, one at a time"] = partial(translate_lines, translator, beam, False)
+        contenders[f"{name}, batches of 32"] = partial(translate_lines, translator, beam, True)
     timings = take_turns(contenders, lines, arguments.rounds)
 
     print(f"{len(lines):,} lines, beam {beam}, torch {torch.__version__}, onnxruntime {onnxruntime.__version__}")

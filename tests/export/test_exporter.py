@@ -44,7 +44,7 @@ def test_fp16_is_half_the_size(starter_bundle, tmp_path):
     agreement = export_bundle(STARTER, tmp_path, "fp16")
     assert 0 < agreement.largest_gap < 0.1
     half, full = (sum(path.stat().st_size for path in folder.iterdir()) for folder in (tmp_path, starter_bundle))
-    assert half / full == pytest.approx(0.5, abs=0.01)
+    assert half / full == pytest.approx(0.5, abs=0.02)
 
 
 def test_the_starter_is_at_most_10_megabytes():

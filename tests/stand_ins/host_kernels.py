@@ -44,6 +44,7 @@ class HostKernels:
         self._callbacks.append(run)
         for span in reads:
             _call(driver.cuMemcpyDtoHAsync, self._pinned[span], *span, stream)
-        _call(driver.cuLaunchHostFunc, stream, driver.CUhostFn(ctypes.cast(run, ctypes.c_void_p).value), 0)
+        # cuda-bindings frees its wrapper of a host function after one call, and a graph calls it again.
+        assert ctypes.CDLL("libcuda.so.1").cuLaunchHostFunc(ctypes.c_void_p(stream), run, None) == 0
         for span in writes:
             _call(driver.cuMemcpyHtoDAsync, span[0], self._pinned[span], span[1], stream)
