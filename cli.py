@@ -154,6 +154,7 @@ def translate(
         bundle,
         backend=backend,
         threads=threads,
+        shortlist=shortlist,
         device_index=device_index,
         cache_dir=cache_dir,
         allow_build=allow_build,

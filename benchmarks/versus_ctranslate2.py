@@ -45,7 +45,7 @@ class Peer:
         tokens = [self._pieces.encode(line, out_type=str) for line in lines]
 
         def run(group: list[list[str]]) -> Any:
-            cap = DecodingOptions().length_cap(max(map(len, group)))  # ours, so that it is not timed rambling on
+            cap = DecodingOptions().length_cap(max(map(len, group)))  # ours for the longest line; it takes only one
             return self._model.translate_batch(
                 group, max_batch_size=batch, beam_size=beam, use_vmap=vmap, max_decoding_length=cap
             )

@@ -1,5 +1,6 @@
 """Writes a bundle, and keeps it only if it agrees with PyTorch."""
 
+import logging
 from dataclasses import asdict
 from pathlib import Path
 
@@ -28,6 +29,8 @@ from edgenmt.runtime.shortlist import SHORTLIST_FILE, Shortlist
 from edgenmt.runtime.text.tokenizer import tokenizer_file
 from edgenmt.toolkit.checkpoint import load_checkpoint
 
+logger = logging.getLogger(__name__)
+
 
 class ExportError(EdgeNMTError, RuntimeError):
     """The new bundle does not compute what the checkpoint does."""
@@ -54,6 +57,8 @@ def export_bundle(checkpoint: Path, out: Path, precision: Precision) -> Agreemen
             (TOKEN_ROWS_FILE, token_rows_graph(model, precision)),
         ):
             files[name], fields["shared_weights"][name] = graph.serialize_borrowing(files[DECODER_STEP_FILE])
+    elif model.shortlist:
+        logger.info("the bundle gets no shortlist: it would hold over a third of the vocabulary, and save little")
     with BUNDLE.stage(out, fields, files) as staged:
         bundle = Bundle(staged)
         agreement = _check(bundle, None)

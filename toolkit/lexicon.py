@@ -54,8 +54,14 @@ def learn_shortlist(tokenizer: Tokenizer, pairs: Sequence[Pair], earlier: Shortl
         if len(found := translations.setdefault(token, set())) < _TRANSLATIONS:
             found.add(target_id)
     for token, old in earlier.translations.items() if earlier else ():
-        translations.setdefault(token, set()).update(set(old) - common)
-    return Shortlist(sorted(common), {token: sorted(found) for token, found in translations.items()})
+        translations.setdefault(token, set()).update(old)
+    if earlier:
+        # A user's own terms often stand only once. As common tokens they give no pairing away.
+        for source_row, target in zip(sources, targets, strict=True):
+            read = [tokens_by_id[source] for source in source_row]
+            unreached = set(target).difference(common, *(translations.get(token, ()) for token in read))
+            common.update(token for token in unreached if tokenizer.target.tokens[token] not in read)
+    return Shortlist(sorted(common), {token: sorted(found - common) for token, found in translations.items()})
 
 
 def _likely_translations(sources: list[list[int]], targets: list[list[int]], size: int) -> list[list[int]]:

@@ -48,4 +48,5 @@ class TokenRows:
 
     def _empty_like(self, rows: NDArray[Any]) -> NDArray[Any]:
         # NumPy would ask for huge pages, and then one row would take two megabytes.
-        return np.frombuffer(mmap.mmap(-1, self._size * rows[0].nbytes), rows.dtype).reshape(self._size, -1)
+        pages = mmap.mmap(-1, self._size * rows[0].nbytes, access=mmap.ACCESS_COPY)
+        return np.frombuffer(pages, rows.dtype).reshape(self._size, -1)

@@ -32,6 +32,9 @@ def read_aligned_lines(first: Path, second: Path) -> tuple[list[str], list[str]]
     for path, lines in zip((first, second), sides, strict=True):
         if not any(line.strip() for line in lines):
             raise InputError(f"{path} is empty; give a text file with one sentence on each line")
+    shorter, longer = sorted(sides, key=len)
+    if not any(line.strip() for line in longer[len(shorter) :]):
+        del longer[len(shorter) :]  # blank lines that an editor left at the end of one file
     if len(sides[0]) != len(sides[1]):
         raise InputError(
             f"{first} has {len(sides[0]):,} lines but {second} has {len(sides[1]):,}; "

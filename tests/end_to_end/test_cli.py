@@ -8,6 +8,7 @@ import sys
 import pytest
 import sacrebleu
 
+from edgenmt.runtime import Translator
 from tests.tiny_models import ARCHITECTURES, PAIRS, ROOT, STARTER, write_corpus
 
 CLI = [sys.executable, ROOT / "cli.py"]
@@ -86,6 +87,16 @@ def test_jsonl_carries_alternatives_attention_and_warnings(starter_bundle):
     assert [len(hypothesis["attention"]) for hypothesis in result["segments"][0]["hypotheses"]] == [3, 3]
     assert result["warnings"][0]["code"] == "truncated"
     assert "line 1: truncated" in done.stderr
+
+
+@pytest.mark.parametrize(("flag", "shortlist"), [("--shortlist", True), ("--no-shortlist", False)])
+def test_the_shortlist_flag_reaches_the_search(int8_starter_bundle, flag, shortlist):
+    def score(shortlist):
+        [result] = Translator(int8_starter_bundle, shortlist=shortlist).translate_batch(["Tengo un perro."])
+        return pytest.approx(result.segments[0].hypotheses[0].score, abs=1e-4)
+
+    result = json.loads(edgenmt("translate", int8_starter_bundle, "Tengo un perro.", "--format", "jsonl", flag).stdout)
+    assert score(shortlist) == result["segments"][0]["hypotheses"][0]["score"] != score(not shortlist)
 
 
 def test_evaluate_gives_sacrebleus_scores(starter_bundle, tmp_path):

@@ -3,7 +3,7 @@ import io
 import pytest
 
 from edgenmt.runtime import InputError
-from edgenmt.runtime.text.lines import read_lines, read_waiting_lines
+from edgenmt.runtime.text.lines import read_aligned_lines, read_lines, read_waiting_lines
 
 LINES = ["¿Qué tal?", "", " año\u2028nuevo\x0c\x85 ", "東京 📦"]
 
@@ -42,3 +42,9 @@ def test_what_is_not_text_is_refused_with_its_line(tmp_path, content, message):
     (tmp_path / "file").write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_lines(tmp_path / "file")
+
+
+def test_blank_lines_at_the_end_of_one_file_are_no_mismatch(tmp_path):
+    (first := tmp_path / "first").write_text("a\n\nb\n\n \n")
+    (second := tmp_path / "second").write_text("x\n\ny")
+    assert read_aligned_lines(first, second) == (["a", "", "b"], ["x", "", "y"])

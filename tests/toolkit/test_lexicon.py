@@ -33,3 +33,11 @@ def test_fine_tuning_adds_and_never_takes_away(monkeypatch):
     _, named = learn(monkeypatch, tokenizer, second, earlier)
     assert sorted(named.pop("s0")) == ["t0", "t39"]
     assert named == {f"s{word}": [f"t{word}"] for word in range(1, 40)}
+
+
+def test_fine_tuning_admits_every_term_of_a_glossary_though_each_stands_once(monkeypatch):
+    first, glossary = corpus(range(40)), [Pair(f"term{word}", f"t{word}") for word in range(40)]
+    tokenizer = learn_tokenizer("word", first, None, 32)
+    shortlist = lexicon.learn_shortlist(tokenizer, glossary, learn(monkeypatch, tokenizer, first)[0])
+    assert {tokenizer.target.encode(pair.target).ids[0] for pair in glossary} <= set(shortlist.common)
+    assert not any(set(ids) & set(shortlist.common) for ids in shortlist.translations.values())
