@@ -14,7 +14,7 @@ from edgenmt.runtime.text.reserved import BOS
 from edgenmt.toolkit.checkpoint import Model
 
 
-def decoder_step_graph(model: Model, precision: Precision) -> GraphBuilder:
+def decoder_step_graph(model: Model, token_gates: TokenGates, precision: Precision) -> GraphBuilder:
     graph, hidden = GraphBuilder("decoder_step", precision), model.info.hidden_size
     tokens, parents = (graph.input(name, INT, ["batch", "beam"]) for name in ("tokens", "parents"))
     h, c, o = (graph.input(name, graph.real, ["batch", "previous_beam", hidden]) for name in "hco")
@@ -22,7 +22,7 @@ def decoder_step_graph(model: Model, precision: Precision) -> GraphBuilder:
     rows = graph.op("Add", parents, graph.unsqueeze(first_rows, 1))
     h, c, o = (gather_hypotheses(graph, state, rows, hidden) for state in (h, c, o))  # (batch, beam, hidden)
 
-    token_gates, is_first = TokenGates(model), ""
+    is_first = ""
     from_token = token_gates.look_up_or_multiply(graph, token_gates.known(graph, tokens))
     if graph.is_int8:
         is_first = graph.op("Equal", graph.op("ReduceMax", tokens, keepdims=0), graph.constant(BOS, np.int32))

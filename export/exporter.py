@@ -9,6 +9,7 @@ import torch
 from edgenmt.export.char_decoder_step import char_decoder_step_graph
 from edgenmt.export.decoder_step import decoder_step_graph
 from edgenmt.export.encoder import encoder_graph
+from edgenmt.export.gates import TokenGates
 from edgenmt.export.samples import make_samples
 from edgenmt.export.shortlist_step import shortlist_pays, shortlist_step_graph, token_rows_graph
 from edgenmt.runtime.backends.cpu import CpuBackend
@@ -41,10 +42,11 @@ def export_bundle(checkpoint: Path, out: Path, precision: Precision) -> Agreemen
     model = load_checkpoint(checkpoint)
     BUNDLE.check_destination(out)
     fields = {**asdict(model.info), "precision": precision}
+    token_gates = TokenGates(model)
     files = {
         tokenizer_file(model.info.architecture): model.tokenizer.content,
         ENCODER_FILE: encoder_graph(model.network, precision),
-        DECODER_STEP_FILE: decoder_step_graph(model, precision).serialize(),
+        DECODER_STEP_FILE: decoder_step_graph(model, token_gates, precision).serialize(),
         SAMPLES_FILE: make_samples(model),
     }
     if model.network.character_decoder:
@@ -53,8 +55,8 @@ def export_bundle(checkpoint: Path, out: Path, precision: Precision) -> Agreemen
         files[SHORTLIST_FILE] = model.shortlist.serialize()
         fields["shared_weights"] = {}
         for name, graph in (
-            (SHORTLIST_STEP_FILE, shortlist_step_graph(model, model.shortlist, precision)),
-            (TOKEN_ROWS_FILE, token_rows_graph(model, precision)),
+            (SHORTLIST_STEP_FILE, shortlist_step_graph(model, token_gates, model.shortlist, precision)),
+            (TOKEN_ROWS_FILE, token_rows_graph(model, token_gates, precision)),
         ):
             files[name], fields["shared_weights"][name] = graph.serialize_borrowing(files[DECODER_STEP_FILE])
     elif model.shortlist:

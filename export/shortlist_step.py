@@ -20,7 +20,7 @@ def shortlist_pays(model: Model) -> bool:
     return model.shortlist is not None and size >= _LEAST_VOCABULARY_RATIO * len(model.shortlist.common)
 
 
-def token_rows_graph(model: Model, precision: Precision) -> GraphBuilder:
+def token_rows_graph(model: Model, token_gates: TokenGates, precision: Precision) -> GraphBuilder:
     """What a step needs of each token: its share of the gates, and its row of the output matrix."""
     graph, hidden = GraphBuilder("token_rows", precision), model.info.hidden_size
     tokens, vocabulary = graph.input("tokens", INT, ["tokens"]), model.network.vocabulary.weight
@@ -29,18 +29,20 @@ def token_rows_graph(model: Model, precision: Precision) -> GraphBuilder:
         rows = int8.dequantize(graph, stored._replace(name=graph.op("Gather", stored.name, tokens)))
     else:
         rows = graph.to_fp32(graph.op("Gather", graph.weight(vocabulary), tokens))
-    graph.output("gates", TokenGates(model).multiply(graph, tokens), graph.real, ["tokens", 4 * hidden])
+    graph.output("gates", token_gates.multiply(graph, tokens), graph.real, ["tokens", 4 * hidden])
     graph.output("rows", rows, FLOAT, ["tokens", hidden])
     return graph
 
 
-def shortlist_step_graph(model: Model, shortlist: Shortlist, precision: Precision) -> GraphBuilder:
+def shortlist_step_graph(
+    model: Model, token_gates: TokenGates, shortlist: Shortlist, precision: Precision
+) -> GraphBuilder:
     """Its columns are the common tokens, then each sentence's own."""
     graph, hidden = GraphBuilder("shortlist_step", precision), model.info.hidden_size
     tokens, parents = (graph.input(name, INT, ["batch", "beam"]) for name in ("tokens", "parents"))
     state = graph.op("Gather", graph.input("state", graph.real, ["hypotheses", 3 * hidden]), parents)
     o_and_h, c = graph.ops("Split", 2, state, graph.integers(2 * hidden, hidden), axis=2)
-    token_gates, table = TokenGates(model), graph.input("token_gates", graph.real, ["vocabulary", 4 * hidden])
+    table = graph.input("token_gates", graph.real, ["vocabulary", 4 * hidden])
     from_token = token_gates.with_spelled(graph, tokens, graph.op("Gather", table, token_gates.known(graph, tokens)))
     from_state = state_gates(graph, model, o_and_h, graph.input("is_first", TensorProto.BOOL, []))
     h, c, o, attention = advance(graph, model, graph.op("Add", from_token, from_state), c)

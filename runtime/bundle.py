@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, get_args
 
-from edgenmt.runtime.errors import BundleError, CpuOnlyError
+from edgenmt.runtime.errors import BundleError
 from edgenmt.runtime.model_info import read_model
 from edgenmt.runtime.shortlist import SHORTLIST_FILE, Shortlist
 from edgenmt.runtime.storage import FolderFormat
@@ -56,7 +56,7 @@ class Bundle:
 
     def require_gpu_precision(self) -> None:
         if self.precision == "int8":
-            raise CpuOnlyError(f"{self.folder} is int8, which is for CPUs; for a GPU, export it again with --fp16")
+            raise BundleError(f"{self.folder} is int8, which is for CPUs; for a GPU, export it again with --fp16")
 
     def checksum(self, name: str) -> str:
         return str(self._manifest["files"].get(name))

@@ -10,11 +10,7 @@ class InputError(EdgeNMTError, ValueError):
 
 
 class BundleError(InputError):
-    """A bundle is missing, damaged or from a newer release."""
-
-
-class CpuOnlyError(BundleError):
-    """A GPU backend was asked for an int8 bundle."""
+    """A bundle is missing, damaged, from a newer release, or int8 on a GPU backend."""
 
 
 class BackendError(EdgeNMTError, RuntimeError):
