@@ -12,32 +12,49 @@ from edgenmt.toolkit.characters import MASKED, CharacterCNN
 from edgenmt.toolkit.network import Seq2Seq
 
 
+class EncoderParts:
+    """What the encoders for a batch and for a lone sentence share."""
+
+    def __init__(self, graph: GraphBuilder, network: Seq2Seq) -> None:
+        self._graph, self._encoder = graph, network.encoder
+        self._embedding = network.source_embedding or network.vocabulary
+        self._hidden, self._extra = self._encoder.lstm.hidden_size, int8_encoder.EXTRA_UNITS if graph.is_int8 else 0
+        self.width = 2 * (self._hidden + self._extra)
+
+    def read(self, source: str, lengths: str) -> list[str]:
+        """The LSTM's outputs for ids of (source, batch). With no `lengths`, the batch is one sentence."""
+        graph, spellings = self._graph, ""
+        if isinstance(self._embedding, CharacterCNN):
+            spellings = graph.input("spellings", INT, ["words", "characters"])
+        embed, lstm = (int8_encoder.embed, int8_encoder.bidirectional_lstm) if graph.is_int8 else (_embed, _lstm)
+        return lstm(graph, self._encoder.lstm, embed(graph, self._embedding, source, spellings), lengths)
+
+    def memory(self, states: str) -> list[str]:
+        """Keys and values."""
+        weight = torch.cat([self._weight_of(self._encoder.keys), self._weight_of(self._encoder.values)])
+        return self._graph.ops("Split", 2, state_linear(self._graph, states, weight), axis=-1)
+
+    def first_state(self, last_h: str, last_c: str) -> tuple[str, str]:
+        h = state_linear(self._graph, last_h, self._weight_of(self._encoder.first_h))
+        return h, self._graph.linear(last_c, self._weight_of(self._encoder.first_c))
+
+    def _weight_of(self, layer: nn.Linear) -> Tensor:
+        return functional.pad(layer.weight.view(self._hidden, 2, self._hidden), (0, self._extra)).flatten(1)
+
+
 def encoder_graph(network: Seq2Seq, precision: Precision) -> bytes:
-    graph, encoder = GraphBuilder("encoder", precision), network.encoder
-    hidden, extra = encoder.lstm.hidden_size, int8_encoder.EXTRA_UNITS if graph.is_int8 else 0
-    width = 2 * (hidden + extra)
+    graph, hidden = GraphBuilder("encoder", precision), network.encoder.lstm.hidden_size
+    parts = EncoderParts(graph, network)
     source = graph.input("source", INT, ["batch", "source"])
     lengths = graph.input("lengths", INT, ["batch"])
-    embedding = network.source_embedding or network.vocabulary
-    spellings = graph.input("spellings", INT, ["words", "characters"]) if isinstance(embedding, CharacterCNN) else ""
-    embed, run_lstm = (int8_encoder.embed, int8_encoder.bidirectional_lstm) if graph.is_int8 else (_embed, _lstm)
-    embedded = embed(graph, embedding, graph.op("Transpose", source), spellings)  # (source, batch, embedding)
-    states, last_h, last_c = run_lstm(graph, encoder.lstm, embedded, lengths)
-
-    def weight_of(layer: nn.Linear) -> Tensor:
-        return functional.pad(layer.weight.view(hidden, 2, hidden), (0, extra)).flatten(1)
-
-    states = graph.reshape(graph.op("Transpose", states, perm=[2, 0, 1, 3]), 0, 0, width)  # (batch, source, 2 * hidden)
-    memory = state_linear(graph, states, torch.cat([weight_of(encoder.keys), weight_of(encoder.values)]))
-    keys, values = graph.ops("Split", 2, memory, axis=2)
+    states, last_h, last_c = parts.read(graph.op("Transpose", source), lengths)
+    keys, values = parts.memory(graph.reshape(graph.op("Transpose", states, perm=[2, 0, 1, 3]), 0, 0, parts.width))
     keys = graph.op("Transpose", keys, perm=[0, 2, 1])
     is_real = graph.op("Less", graph.positions(source, 1), graph.reshape(lengths, -1, 1, 1))
     mask = graph.op("Where", is_real, graph.constant(0), graph.constant(MASKED))
-    last_h, last_c = (
-        graph.reshape(graph.op("Transpose", last, perm=[1, 0, 2]), 0, 1, width) for last in (last_h, last_c)
+    h, c = parts.first_state(
+        *(graph.reshape(graph.op("Transpose", last, perm=[1, 0, 2]), 0, 1, parts.width) for last in (last_h, last_c))
     )
-    h = state_linear(graph, last_h, weight_of(encoder.first_h))
-    c = graph.linear(last_c, weight_of(encoder.first_c))
     o = graph.filled_like(h, 0)
 
     graph.output("keys", keys, graph.real, ["batch", hidden, "source"])

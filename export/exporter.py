@@ -1,7 +1,7 @@
 """Writes a bundle, and keeps it only if it agrees with PyTorch."""
 
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
@@ -10,6 +10,8 @@ from edgenmt.export.char_decoder_step import char_decoder_step_graph
 from edgenmt.export.decoder_step import decoder_step_graph
 from edgenmt.export.encoder import encoder_graph
 from edgenmt.export.gates import TokenGates
+from edgenmt.export.lone_check import largest_lone_gap
+from edgenmt.export.lone_sentence import lone_beam_step_graph, lone_encoder_graph, lone_greedy_step_graph
 from edgenmt.export.samples import make_samples
 from edgenmt.export.shortlist_step import shortlist_pays, shortlist_step_graph, token_rows_graph
 from edgenmt.runtime.backends.cpu import CpuBackend
@@ -18,6 +20,10 @@ from edgenmt.runtime.bundle import (
     CHAR_DECODER_STEP_FILE,
     DECODER_STEP_FILE,
     ENCODER_FILE,
+    LENDERS,
+    LONE_BEAM_STEP_FILE,
+    LONE_ENCODER_FILE,
+    LONE_GREEDY_STEP_FILE,
     SAMPLES_FILE,
     SHORTLIST_STEP_FILE,
     TOKEN_ROWS_FILE,
@@ -57,8 +63,11 @@ def export_bundle(checkpoint: Path, out: Path, precision: Precision) -> Agreemen
         for name, graph in (
             (SHORTLIST_STEP_FILE, shortlist_step_graph(model, token_gates, model.shortlist, precision)),
             (TOKEN_ROWS_FILE, token_rows_graph(model, token_gates, precision)),
+            (LONE_ENCODER_FILE, lone_encoder_graph(model, precision)),
+            (LONE_GREEDY_STEP_FILE, lone_greedy_step_graph(model, token_gates, model.shortlist, precision)),
+            (LONE_BEAM_STEP_FILE, lone_beam_step_graph(model, token_gates, model.shortlist, precision)),
         ):
-            files[name], fields["shared_weights"][name] = graph.serialize_borrowing(files[DECODER_STEP_FILE])
+            files[name], fields["shared_weights"][name] = graph.serialize_borrowing(files[LENDERS[name]])
     elif model.shortlist:
         logger.info("the bundle gets no shortlist: it would hold over a third of the vocabulary, and save little")
     with BUNDLE.stage(out, fields, files) as staged:
@@ -70,7 +79,10 @@ def export_bundle(checkpoint: Path, out: Path, precision: Precision) -> Agreemen
 
 
 def _check(bundle: Bundle, shortlist: Shortlist | None) -> Agreement:
-    agreement = measure_agreement(bundle, CpuBackend(bundle, shortlist, threads=1), shortlisted=shortlist is not None)
+    backend = CpuBackend(bundle, shortlist, threads=1)
+    agreement = measure_agreement(bundle, backend, shortlisted=shortlist is not None)
+    if agreement.passed and backend.lone_decoder:
+        agreement = replace(agreement, largest_gap=largest_lone_gap(bundle, backend))
     if not agreement.passed:
         remedy = f"export without --{bundle.precision}"
         if bundle.precision == "fp32":

@@ -54,7 +54,7 @@ class TokenGates:
         spelled = graph.op(
             "Gather", self._product(graph, embedded), graph.op("Max", graph.op("Sub", tokens, size), zero)
         )
-        is_spelled = graph.unsqueeze(graph.op("Greater", tokens, self._last_id(graph)), 2)
+        is_spelled = graph.unsqueeze(graph.op("Greater", tokens, self._last_id(graph)), -1)
         return graph.op("Where", is_spelled, spelled, known_gates)
 
     def _last_id(self, graph: GraphBuilder) -> str:
@@ -72,10 +72,13 @@ def state_gates(graph: GraphBuilder, model: Model, o_and_h: str, is_first: str) 
     weight = model.network.decoder.state_gates.weight
     if not graph.is_int8:
         return graph.linear(o_and_h, weight)
-    # The first `h` is a projection with no tanh. Sentences stay within twice the longest row of its matrix.
-    first_range = max(1.0, 2 * float(model.network.encoder.first_h.weight.norm(dim=1).max()))
-    scale = graph.op("Where", is_first, *(graph.constant(int8.UNIT_SCALE * size) for size in (first_range, 1)))
+    scale = graph.op("Where", is_first, graph.constant(first_state_scale(model)), graph.constant(int8.UNIT_SCALE))
     return int8.linear(graph, int8.quantize(graph, o_and_h, scale), weight)
+
+
+def first_state_scale(model: Model) -> float:
+    """The first `h` is a projection with no tanh. Sentences stay within twice the longest row of its matrix."""
+    return int8.UNIT_SCALE * max(1.0, 2 * float(model.network.encoder.first_h.weight.norm(dim=1).max()))
 
 
 def _embed_known_words(model: Model, cnn: CharacterCNN) -> Tensor:

@@ -63,11 +63,11 @@ def per_channel(graph: GraphBuilder, weight: Tensor) -> tuple[str, str]:
 
 
 def linear(graph: GraphBuilder, value: Bytes, weight: Tensor, bias: Tensor | None = None) -> str:
-    return product(graph, value, *per_channel(graph, weight), bias)
+    return product(graph, value, *per_channel(graph, weight), "" if bias is None else graph.weight(bias))
 
 
-def product(graph: GraphBuilder, value: Bytes, integers: str, scales: str, bias: Tensor | None = None) -> str:
+def product(graph: GraphBuilder, value: Bytes, integers: str, scales: str, bias: str = "") -> str:
     inputs = [value.name, integers, value.scale, scales, graph.constant(ZERO, np.uint8)]
-    if bias is not None:
-        inputs += ["", graph.weight(bias)]
+    if bias:
+        inputs += ["", bias]
     return graph.op("MatMulIntegerToFloat", *inputs, domain=ONNX_RUNTIME_DOMAIN)

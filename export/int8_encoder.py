@@ -46,8 +46,10 @@ def bidirectional_lstm(graph: GraphBuilder, lstm: nn.LSTM, embedded: str, length
     held = torch.tensor([-_SATURATED, _SATURATED, _SATURATED, 0]).view(1, 4, 1).expand(2, 4, EXTRA_UNITS)
     bias = torch.cat([bias, held], dim=2).flatten(1)
     ends = torch.tensor([0.0] * hidden + [-1, 1]).expand(2, 1, -1)
-    shape = graph.op("Concat", graph.op("Shape", lengths), graph.integers(1), axis=0)
-    first_h, first_c = (graph.op("Expand", graph.constant((ends * size).numpy()), shape) for size in (1, _SATURATED))
+    first_h, first_c = (graph.constant((ends * size).numpy()) for size in (1, _SATURATED))
+    if lengths:
+        shape = graph.op("Concat", graph.op("Shape", lengths), graph.integers(1), axis=0)
+        first_h, first_c = (graph.op("Expand", first, shape) for first in (first_h, first_c))
     zeros = graph.constant(np.zeros(bias.shape), np.int8)
     return graph.ops(
         "DynamicQuantizeLSTM",

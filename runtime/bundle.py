@@ -1,7 +1,6 @@
 """A bundle: everything that a device needs to translate. docs/formats.md describes the files."""
 
 import os
-from functools import cached_property
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -16,7 +15,18 @@ DECODER_STEP_FILE = "decoder_step.onnx"
 CHAR_DECODER_STEP_FILE = "char_decoder_step.onnx"
 SHORTLIST_STEP_FILE = "shortlist_step.part"
 TOKEN_ROWS_FILE = "token_rows.part"
+LONE_ENCODER_FILE = "lone_encoder.part"
+LONE_GREEDY_STEP_FILE = "lone_greedy_step.part"
+LONE_BEAM_STEP_FILE = "lone_beam_step.part"
 SAMPLES_FILE = "samples.json"
+# The CPU's further graphs are stored without the weights that they share with an ordinary one.
+LENDERS = {
+    SHORTLIST_STEP_FILE: DECODER_STEP_FILE,
+    TOKEN_ROWS_FILE: DECODER_STEP_FILE,
+    LONE_GREEDY_STEP_FILE: DECODER_STEP_FILE,
+    LONE_BEAM_STEP_FILE: DECODER_STEP_FILE,
+    LONE_ENCODER_FILE: ENCODER_FILE,
+}
 
 Precision = Literal["fp32", "fp16", "int8"]
 
@@ -33,26 +43,28 @@ class Bundle:
         if self._manifest.get("precision") not in get_args(Precision):
             raise BUNDLE.damaged(folder / BUNDLE.index_file, "has no valid precision")
         self.precision: Precision = self._manifest["precision"]
+        self._graphs: dict[str, bytes] = {}
+
+    def has(self, name: str) -> bool:
+        return name in self._manifest["files"]
 
     def read_file(self, name: str) -> bytes:
         return BUNDLE.read_file(self.folder, self._manifest, name)
 
     def read_shortlist(self) -> Shortlist | None:
-        return Shortlist.parse(self.read_file(SHORTLIST_FILE)) if SHORTLIST_FILE in self._manifest["files"] else None
+        return Shortlist.parse(self.read_file(SHORTLIST_FILE)) if self.has(SHORTLIST_FILE) else None
 
     def read_graph(self, name: str) -> bytes:
-        """The shortlist's graphs are stored without the weights that they share with the ordinary step."""
-        if name not in (SHORTLIST_STEP_FILE, TOKEN_ROWS_FILE):
-            return self.read_file(name)
+        if name not in LENDERS:
+            if name not in self._graphs:
+                self._graphs[name] = self.read_file(name)
+            return self._graphs[name]
+        lender = memoryview(self.read_graph(LENDERS[name]))
         try:
-            shared = [self._decoder_step[start:end] for start, end in self._manifest["shared_weights"][name]]
+            shared = [lender[start:end] for start, end in self._manifest["shared_weights"][name]]
         except (KeyError, TypeError, ValueError):
             raise BUNDLE.damaged(self.folder / BUNDLE.index_file, "has no valid shared_weights") from None
         return b"".join([self.read_file(name), *shared])
-
-    @cached_property
-    def _decoder_step(self) -> memoryview:
-        return memoryview(self.read_file(DECODER_STEP_FILE))
 
     def require_gpu_precision(self) -> None:
         if self.precision == "int8":

@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import TypedDict
 
@@ -56,6 +57,17 @@ class DecodingOptions:
     def length_cap(self, source_tokens: int) -> int:
         """The most steps for one sentence. The default lies far above any real ratio of lengths."""
         return self.max_decoding_length or 3 * source_tokens + 10
+
+
+def checked(options: Options) -> DecodingOptions:
+    """Checking takes a hundredth of a sentence's time, and a host's options seldom change."""
+    try:
+        return _remembered(**options)
+    except TypeError:  # a value that cannot be hashed, or an unknown name
+        return DecodingOptions(**options)
+
+
+_remembered = lru_cache(maxsize=16, typed=True)(DecodingOptions)
 
 
 class Deadline:

@@ -16,7 +16,7 @@ from edgenmt.runtime.backends.base import Backend, BackendSettings, Capacity
 from edgenmt.runtime.batching import batches_by_length, run_all
 from edgenmt.runtime.bundle import Bundle
 from edgenmt.runtime.errors import BackendError, InputError
-from edgenmt.runtime.options import Deadline, DecodingOptions, Options, require_whole
+from edgenmt.runtime.options import Deadline, DecodingOptions, Options, checked, require_whole
 from edgenmt.runtime.results import Segment, Translation
 from edgenmt.runtime.search import search
 from edgenmt.runtime.text.sentences import Span, find_sentences
@@ -84,11 +84,11 @@ class Translator:
 
     def translate_batch(self, texts: Iterable[str], **options: Unpack[Options]) -> list[Translation]:
         """One result for each text, in order."""
-        return self._translate(list(_iterate(texts)), DecodingOptions(**options))
+        return self._translate(list(_iterate(texts)), checked(options))
 
     def translate_iterable(self, texts: Iterable[str], **options: Unpack[Options]) -> Iterator[Translation]:
         """Like `translate_batch` in constant memory. `timeout` applies to each stretch that is read ahead."""
-        decoding, remaining = DecodingOptions(**options), _iterate(texts)
+        decoding, remaining = checked(options), _iterate(texts)
         stretches = iter(lambda: list(islice(remaining, _BATCHES_AHEAD * self._max_batch_size)), [])
         return (result for stretch in stretches for result in self._translate(stretch, decoding))
 

@@ -1,12 +1,14 @@
 """What the search asks of a backend. A backend only runs graphs and holds their state."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from edgenmt.runtime.arrays import Floats, Indices, Ints
 from edgenmt.runtime.text.tokenizer import TokenBatch
+from edgenmt.runtime.text.vocabularies import Sentence
 
 # The step graph gives a banned token this log-probability. It is finite, so sums of it never turn into NaN.
 BANNED = -1e30
@@ -48,11 +50,7 @@ class Candidates(NamedTuple):
     attention: Floats | None  # (batch, beam, source)
 
 
-class Steps(Protocol):
-    """The encoder's memory and the decoder's state for one batch of sentences."""
-
-    def step(self, hypotheses: Hypotheses, count: int, with_attention: bool) -> Candidates: ...
-
+class Spelling(Protocol):
     def spell_step(self, characters: Ints, parents: Ints, first: bool) -> Ints:
         """The next character of each word.
 
@@ -61,13 +59,53 @@ class Steps(Protocol):
         """
 
 
+class Steps(Spelling, Protocol):
+    """The encoder's memory and the decoder's state for one batch of sentences."""
+
+    def step(self, hypotheses: Hypotheses, count: int, with_attention: bool) -> Candidates: ...
+
+
 class Decoding(Steps, Protocol):
     def keep(self, rows: Indices) -> None:
         """Go on with only these rows of the batch, in this order."""
 
 
+# One sentence's candidates, best first: their tokens, parent slots and scores.
+Row = tuple[Sequence[int], Sequence[int], Sequence[float]]
+Best = Sequence[Row]
+
+
+class Feed(Spelling, Protocol):
+    """Steps as the search sees them: in plain lists, with the bans applied."""
+
+    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> Best:
+        """The lists hold row after row of the last step's batch."""
+
+    def keep(self, rows: list[int]) -> None:
+        """The next step goes on with only these rows, in this order."""
+
+    def attention(self, step: int, row: int, slot: int) -> Floats: ...
+
+    def attended(self, step: int, row: int, slot: int) -> int: ...
+
+
+class LoneFeed(Feed, Protocol):
+    def release(self) -> None:
+        """No step follows. Attention can still be read."""
+
+
+class LoneDecoder(Protocol):
+    """A backend's quicker way for a batch of one sentence. Each step gives `count` candidates."""
+
+    def takes(self, sentence: Sentence, count: int) -> bool: ...
+
+    def decode(self, sentence: Sentence, count: int, banned: Sequence[int]) -> LoneFeed:
+        """Only reserved tokens can be banned. The first step bans the end mark too."""
+
+
 class Backend(Protocol):
     name: str
+    lone_decoder: LoneDecoder | None
 
     def capacity(self, beam_size: int) -> Capacity: ...
 

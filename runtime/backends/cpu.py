@@ -5,8 +5,10 @@ from contextlib import nullcontext
 
 import onnxruntime
 
-from edgenmt.runtime.backends.base import BackendSettings, Capacity, Decoding
+from edgenmt.runtime.backends.base import BackendSettings, Capacity, Decoding, LoneDecoder
 from edgenmt.runtime.backends.cpu_steps import CpuSteps
+from edgenmt.runtime.backends.lone import LoneSentences
+from edgenmt.runtime.backends.lone_buffers import LoneSessions
 from edgenmt.runtime.backends.sessions import (
     ENCODER_OUTPUTS,
     Session,
@@ -16,8 +18,14 @@ from edgenmt.runtime.backends.sessions import (
     open_sessions,
     probe_provider,
 )
-from edgenmt.runtime.backends.shortlisted import LoneSentenceSteps, ShortlistedSteps, Shortlister
-from edgenmt.runtime.bundle import TOKEN_ROWS_FILE, Bundle
+from edgenmt.runtime.backends.shortlisted import ShortlistedSteps, Shortlister
+from edgenmt.runtime.bundle import (
+    LONE_BEAM_STEP_FILE,
+    LONE_ENCODER_FILE,
+    LONE_GREEDY_STEP_FILE,
+    TOKEN_ROWS_FILE,
+    Bundle,
+)
 from edgenmt.runtime.shortlist import Shortlist
 from edgenmt.runtime.text.tokenizer import TokenBatch
 
@@ -38,6 +46,12 @@ def _open_session(graph: bytes, options: onnxruntime.SessionOptions) -> Session:
     return Session(graph, options, providers=["CPUExecutionProvider"])
 
 
+def _open_planned(graph: bytes, options: onnxruntime.SessionOptions) -> Session:
+    """A lone sentence's tensors are few and small, so one planned block from the system's allocator is quickest."""
+    options.enable_mem_pattern, options.enable_cpu_mem_arena = True, False
+    return _open_session(graph, options)
+
+
 class CpuBackend:
     name = "cpu"
 
@@ -46,9 +60,15 @@ class CpuBackend:
         # A step's products are too small to divide, so each thread takes a batch of its own.
         self._capacity = Capacity(batch_tokens=_BATCH_TOKENS, batches=threads)
         self._shortlister = None
+        self.lone_decoder: LoneDecoder | None = None
         if shortlist:
             token_rows = load_graph(bundle, TOKEN_ROWS_FILE, _open_session)
             self._shortlister = Shortlister(shortlist, bundle.tokenizer.target.tokens, token_rows)
+            if bundle.has(LONE_ENCODER_FILE):  # a bundle may lack these, and is then only slower
+                files = LONE_ENCODER_FILE, LONE_GREEDY_STEP_FILE, LONE_BEAM_STEP_FILE
+                encoder, greedy_step, beam_step = (load_graph(bundle, name, _open_planned) for name in files)
+                sessions = LoneSessions(encoder, greedy_step, beam_step, self.sessions.speller)
+                self.lone_decoder = LoneSentences(sessions, self._shortlister, bundle.tokenizer)
 
     def capacity(self, beam_size: int) -> Capacity:
         return self._capacity
@@ -57,8 +77,7 @@ class CpuBackend:
         encoded = direct_run(self.sessions.encoder)(ENCODER_OUTPUTS, encoder_inputs(source), None)
         if self._shortlister is None:
             return nullcontext(CpuSteps(self.sessions, encoded))
-        steps = LoneSentenceSteps if len(source.lengths) == 1 else ShortlistedSteps
-        return nullcontext(steps(self.sessions, self._shortlister, source, encoded, beam_size))
+        return nullcontext(ShortlistedSteps(self.sessions, self._shortlister, source, encoded, beam_size))
 
     def warmup(self) -> None:
         """Any first batch does it."""

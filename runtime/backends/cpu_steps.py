@@ -5,15 +5,15 @@ from typing import Any
 
 from edgenmt.runtime.arrays import Indices, Ints
 from edgenmt.runtime.backends.base import Candidates, Hypotheses
-from edgenmt.runtime.backends.sessions import ENCODER_OUTPUTS, Sessions, direct_run, step_inputs
+from edgenmt.runtime.backends.sessions import ENCODER_OUTPUTS, Session, Sessions, direct_run, step_inputs
 
 _STEP_OUTPUTS = ["next_h", "next_c", "next_o", "best_scores", "best_ids", "attended"]
 _SPELL_OUTPUTS = ["next_characters", "next_h", "next_c"]
 
 
 class CpuSpelling(ABC):
-    def __init__(self, sessions: Sessions) -> None:
-        self._speller = sessions.speller
+    def __init__(self, speller: Session) -> None:
+        self._speller = speller
         self._spelling_state: dict[str, Any] = {}
 
     def spell_step(self, characters: Ints, parents: Ints, first: bool) -> Ints:
@@ -30,7 +30,7 @@ class CpuSpelling(ABC):
 
 class CpuSteps(CpuSpelling):
     def __init__(self, sessions: Sessions, encoded: list[Any]) -> None:
-        super().__init__(sessions)
+        super().__init__(sessions.speller)
         self._run, self._state = direct_run(sessions.decoder), dict(zip(ENCODER_OUTPUTS, encoded, strict=True))
 
     def step(self, hypotheses: Hypotheses, count: int, with_attention: bool) -> Candidates:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from edgenmt.runtime.arrays import Ints
-from edgenmt.runtime.backends.base import Candidates, Capacity, Hypotheses
+from edgenmt.runtime.backends.base import Candidates, Capacity, Hypotheses, LoneDecoder
 from edgenmt.runtime.backends.masking import MaskedDecoding
 from edgenmt.runtime.backends.sessions import (
     ENCODER_OUTPUTS,
@@ -24,6 +24,8 @@ _CANDIDATES = ["best_scores", "best_ids", "attended"]
 
 class BoundBackend:
     """`name` is also ONNX Runtime's name for the device."""
+
+    lone_decoder: LoneDecoder | None = None
 
     def __init__(self, name: str, device_index: int, sessions: Sessions) -> None:
         self.name, self.sessions, self._device_index = name, sessions, device_index

@@ -1,13 +1,11 @@
 """Steps on the CPU that score only each sentence's shortlist. To the search, every other token is banned."""
 
-import threading
 from typing import Any
 
 import numpy as np
 
 from edgenmt.runtime.arrays import Floats, Indices, Ints, pad_rows
 from edgenmt.runtime.backends.base import BANNED, Candidates, Hypotheses
-from edgenmt.runtime.backends.bound_step import BoundStep
 from edgenmt.runtime.backends.cpu_steps import CpuSpelling
 from edgenmt.runtime.backends.sessions import Session, Sessions, direct_run
 from edgenmt.runtime.backends.token_rows import TokenRows
@@ -28,14 +26,6 @@ class Shortlister:
         self.common_ids = np.array(shortlist.common, np.int32)
         self.own_tokens = OwnTokens(shortlist, target_tokens)
         self.token_rows = TokenRows(token_rows, self.common_ids, self.size)
-        self._threads = threading.local()
-
-    def bound_step(self, session: Session, beam: int, count: int, state: Any) -> BoundStep:
-        """This thread's own."""
-        step: BoundStep | None = getattr(self._threads, "step", None)
-        if step is None or step.shape != (beam, count):
-            step = self._threads.step = BoundStep(session, beam, count, state)
-        return step
 
 
 class ShortlistedSteps(CpuSpelling):
@@ -44,10 +34,11 @@ class ShortlistedSteps(CpuSpelling):
     def __init__(
         self, sessions: Sessions, lister: Shortlister, source: TokenBatch, encoded: list[Any], beam: int
     ) -> None:
-        super().__init__(sessions)
+        super().__init__(sessions.speller)
         keys, values, mask, h, c, o = encoded
-        own = pad_rows([lister.own_tokens(sentence) or [PAD] for sentence in source.sentences])
-        tables, batch, common = lister.token_rows.covering(own), len(own), len(lister.common_ids)
+        lists = [lister.own_tokens(sentence) or [PAD] for sentence in source.sentences]
+        own, tables = pad_rows(lists), lister.token_rows.covering(set[int]().union(*lists))
+        batch, common = len(own), len(lister.common_ids)
         self._inputs: dict[str, Any] = {
             "keys": keys,
             "values": values,
@@ -118,27 +109,3 @@ class ShortlistedSteps(CpuSpelling):
             np.put_along_axis(self._columns, self._tokens, np.arange(self._tokens.shape[1]), axis=1)
             self._columns[:, PAD] = PAD
         return self._columns[self._sentences[:, :, None], banned]
-
-
-class LoneSentenceSteps(ShortlistedSteps):
-    def __init__(
-        self, sessions: Sessions, lister: Shortlister, source: TokenBatch, encoded: list[Any], beam: int
-    ) -> None:
-        super().__init__(sessions, lister, source, encoded, beam)
-        self._session, self._lister, self._full_beam = sessions.decoder, lister, beam
-        self._bound: BoundStep | None = None
-
-    def step(self, hypotheses: Hypotheses, count: int, with_attention: bool) -> Candidates:
-        if (bound := self._bound) is None:
-            beam, inputs = self._full_beam, self._inputs
-            # Shapes hold still once the beam is full, unless it is wider than the list.
-            if inputs["is_first"] is _TRUE or hypotheses.tokens.shape[1] < beam or count > self._tokens.shape[1]:
-                return super().step(hypotheses, count, with_attention)
-            bound = self._bound = self._lister.bound_step(self._session, beam, count, inputs["state"])
-            bound.take_over(inputs)
-            inputs["state"], self._last_banned = bound.state, None
-        if hypotheses.banned is not self._last_banned:
-            self._last_banned = hypotheses.banned
-            bound.bind("column_mask", self._column_mask(hypotheses.banned))
-        scores, columns, attention = bound.run(hypotheses)
-        return Candidates(scores, self._ids.take(columns), None, attention)

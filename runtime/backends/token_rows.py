@@ -4,6 +4,7 @@ All of them at load would double the start-up time, and most are never needed.
 """
 
 import mmap
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ class Tables(NamedTuple):
 
     gates: NDArray[Any]
     rows: Floats
-    filled: NDArray[np.bool_]
+    filled: set[int]
 
 
 class TokenRows:
@@ -28,22 +29,22 @@ class TokenRows:
         self._run, self._common, self._size = direct_run(session), common, vocabulary_size
         self._tables = self._new_tables()
 
-    def covering(self, tokens: Ints) -> Tables:
+    def covering(self, tokens: Collection[int]) -> Tables:
         """Tables that hold these tokens and the common ones. Two threads at worst write the same row twice."""
         tables = self._tables
-        if not tables.filled[tokens].all():
-            if np.count_nonzero(tables.filled) * (tables.gates[0].nbytes + tables.rows[0].nbytes) > _MAX_BYTES:
+        if not tables.filled.issuperset(tokens):
+            if len(tables.filled) * (tables.gates[0].nbytes + tables.rows[0].nbytes) > _MAX_BYTES:
                 tables = self._tables = self._new_tables()
-            missing = np.array(sorted(set(tokens[~tables.filled[tokens]].tolist())), np.int32)
-            if len(missing):
-                tables.gates[missing], tables.rows[missing] = self._run(["gates", "rows"], {"tokens": missing}, None)
-                tables.filled[missing] = True
+            if missing := [token for token in tokens if token not in tables.filled]:
+                ids = np.array(missing, np.int32)
+                tables.gates[ids], tables.rows[ids] = self._run(["gates", "rows"], {"tokens": ids}, None)
+                tables.filled.update(missing)
         return tables
 
     def _new_tables(self) -> Tables:
         gates, rows = self._run(["gates", "rows"], {"tokens": self._common}, None)
-        tables = Tables(self._empty_like(gates), self._empty_like(rows), np.zeros(self._size, np.bool_))
-        tables.gates[self._common], tables.rows[self._common], tables.filled[self._common] = gates, rows, True
+        tables = Tables(self._empty_like(gates), self._empty_like(rows), set(self._common.tolist()))
+        tables.gates[self._common], tables.rows[self._common] = gates, rows
         return tables
 
     def _empty_like(self, rows: NDArray[Any]) -> NDArray[Any]:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from edgenmt.runtime.backends.base import Backend
 from edgenmt.runtime.options import Deadline, DecodingOptions
+from edgenmt.runtime.search.bans import Bans, standing_bans
+from edgenmt.runtime.search.batch_feed import BatchFeed
 from edgenmt.runtime.search.beam import beam_search
 from edgenmt.runtime.search.frontier import Frontier, Path
 from edgenmt.runtime.search.greedy import greedy_search
@@ -16,6 +18,17 @@ def search(
 ) -> list[list[Path]]:
     """The best paths for each source, best first."""
     deadline.check()
+    # Each hypothesis can end only once, so twice the beam always leaves enough to refill it.
+    run, count = (greedy_search, 1) if options.beam_size == 1 else (beam_search, 2 * options.beam_size)
+    banned = [standing_bans(source.ids, tokenizer.architecture == "subword") for source in sources]
+    lone = backend.lone_decoder
+    if lone and len(sources) == 1 and not options.no_repeat_ngram_size and lone.takes(sources[0], count):
+        steps = lone.decode(sources[0], count, banned[0])
+        try:
+            return run(Frontier(steps, tokenizer, sources, options, deadline), options)
+        finally:
+            steps.release()
     with backend.decode(tokenizer.pack_sources(sources), options.beam_size) as decoding:
-        frontier = Frontier(decoding, tokenizer, sources, options, deadline)
-        return greedy_search(frontier, options) if options.beam_size == 1 else beam_search(frontier, options)
+        bans, size = Bans(banned, options.no_repeat_ngram_size), len(tokenizer.target.tokens)
+        feed = BatchFeed(decoding, bans, len(sources), count, size, options.return_attention)
+        return run(Frontier(feed, tokenizer, sources, options, deadline), options)

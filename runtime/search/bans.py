@@ -5,16 +5,21 @@ import numpy as np
 from edgenmt.runtime.arrays import Indices, Ints, pad_rows
 from edgenmt.runtime.text.reserved import BOS, EOS, PAD, PLACEHOLDER_IDS, UNK
 
+_PLACEHOLDERS = frozenset(PLACEHOLDER_IDS)
+
+
+def standing_bans(source: list[int], ban_unknown: bool) -> list[int]:
+    """A placeholder can be carried over, but never invented."""
+    return [PAD, BOS, UNK if ban_unknown else PAD, *_PLACEHOLDERS.difference(source)]
+
 
 class Bans:
-    def __init__(self, sources: list[list[int]], ban_unknown: bool, no_repeat_ngram_size: int) -> None:
-        always = [PAD, BOS, UNK] if ban_unknown else [PAD, BOS]
-        # A placeholder can be carried over, but never invented. No sentence ends before its first token.
-        first = pad_rows([[EOS, *always, *set(PLACEHOLDER_IDS).difference(source)] for source in sources])
+    def __init__(self, standing: list[list[int]], no_repeat_ngram_size: int) -> None:
+        first = pad_rows([[EOS, *banned] for banned in standing])  # no sentence ends before its first token
         self._first = first[:, None]  # (batch, 1, bans)
         self._standing = self._first[:, :, 1:]
         self._ngram_size = no_repeat_ngram_size
-        self._history = np.zeros((len(sources), 1, 0), np.int32)  # (batch, beam, steps)
+        self._history = np.zeros((len(standing), 1, 0), np.int32)  # (batch, beam, steps)
 
     def at_start(self) -> Ints:
         return self._first

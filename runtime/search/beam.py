@@ -2,7 +2,7 @@
 
 from bisect import insort
 
-from edgenmt.runtime.backends.base import BANNED
+from edgenmt.runtime.backends.base import BANNED, Best, Row
 from edgenmt.runtime.options import DecodingOptions
 from edgenmt.runtime.search.frontier import Ending, Frontier, Path
 from edgenmt.runtime.text.reserved import EOS, PAD
@@ -12,46 +12,53 @@ _EMPTY = BANNED / 2
 
 
 def beam_search(frontier: Frontier, options: DecodingOptions) -> list[list[Path]]:
-    beam_size, size = options.beam_size, frontier.vocabulary_size
+    beam_size, caps = options.beam_size, frontier.caps
     endings: list[list[Ending]] = [[] for _ in frontier.sentences]  # by sentence, best first
     length = 0
-    while frontier.sentences:
+    best: Best | None = frontier.start()
+    while best:
         length += 1
-        divisor = length**options.length_penalty
-        # Each hypothesis can end only once, so twice the beam always leaves enough to refill it.
-        candidates = frontier.step(2 * beam_size)
-        all_ids, all_scores = candidates.ids.tolist(), candidates.scores.tolist()
-        width = min(beam_size, len(all_ids[0]))
         tokens: list[int] = []
         parents: list[int] = []
         scores: list[float] = []
         unfinished = []
         for row, sentence in enumerate(frontier.sentences):
-            found, cap, row_scores, room = endings[sentence], frontier.caps[sentence], all_scores[row], width
-            for rank, candidate in enumerate(all_ids[row]):
-                if (token := candidate % size) != EOS:
-                    tokens.append(token)
-                    parents.append(candidate // size)
-                    scores.append(row_scores[rank])
-                    if not (room := room - 1):
-                        break
-                elif rank < beam_size and row_scores[rank] > _EMPTY:
-                    _record(found, Ending(row_scores[rank] / divisor, length - 1, candidate // size, False))
-            else:
-                tokens += [PAD] * room
-                parents += [0] * room
-                scores += [BANNED] * room
-            if length == cap:
-                for slot, score in enumerate(scores[-width:]):
+            found, (row_tokens, row_parents, row_scores) = endings[sentence], best[row]
+            if EOS in row_tokens[:beam_size]:
+                divisor = length**options.length_penalty
+                row_tokens, row_parents, row_scores = _finish(best[row], beam_size, found, length - 1, divisor)
+            tokens += row_tokens[:beam_size]
+            parents += row_parents[:beam_size]
+            scores += row_scores[:beam_size]
+            if length == caps[sentence]:
+                for slot, score in enumerate(row_scores[:beam_size]):
                     if score > _EMPTY:
-                        _record(found, Ending(score / divisor, length, slot, True))
-            elif _can_improve(found, scores[-width], length, cap, options):
+                        _record(found, Ending(score / length**options.length_penalty, length, slot, True))
+            elif row_scores[0] > _EMPTY and (
+                len(found) < options.num_hypotheses
+                or _can_improve(found, row_scores[0], length, caps[sentence], options)
+            ):
                 unfinished.append(row)
-        frontier.extend(candidates, tokens, parents, scores, unfinished)
+        best = frontier.extend(tokens, parents, scores, unfinished)
     return [
         [frontier.trace(sentence, ending) for ending in found[: options.num_hypotheses]]
         for sentence, found in enumerate(endings)
     ]
+
+
+def _finish(candidates: Row, beam_size: int, endings: list[Ending], length: int, divisor: float) -> Row:
+    """Record the candidates that end within the beam, and give the others, with empty slots to fill it."""
+    tokens, parents, scores = list(candidates[0]), list(candidates[1]), list(candidates[2])
+    width, ended = min(beam_size, len(tokens)), 0
+    while EOS in tokens[:width]:
+        rank = tokens.index(EOS)
+        del tokens[rank]
+        parent, score = parents.pop(rank), scores.pop(rank)
+        if rank + ended < beam_size and score > _EMPTY:
+            _record(endings, Ending(score / divisor, length, parent, False))
+        ended += 1
+    room = width - len(tokens)
+    return tokens + [PAD] * room, parents + [0] * room, scores + [BANNED] * room
 
 
 def _record(endings: list[Ending], ending: Ending) -> None:
@@ -60,8 +67,6 @@ def _record(endings: list[Ending], ending: Ending) -> None:
 
 
 def _can_improve(endings: list[Ending], best_live: float, length: int, cap: int, options: DecodingOptions) -> bool:
-    if len(endings) < options.num_hypotheses:
-        return best_live > _EMPTY
     # A log-probability only falls, so the cap gives a true bound. It is loose, so once a beam's worth of hypotheses
     # have ended, a live one must be ahead as it stands.
     horizon = length if len(endings) >= options.beam_size else cap

@@ -3,18 +3,18 @@
 import numpy as np
 
 from edgenmt.runtime.arrays import Ints
-from edgenmt.runtime.backends.base import Decoding
+from edgenmt.runtime.backends.base import Feed
 from edgenmt.runtime.text.reserved import BOS, EOS
 from edgenmt.runtime.text.tokenizer import WORD_MARKS, Speller
 
 
-def spell_words(decoding: Decoding, speller: Speller, parents: Ints) -> list[str]:
+def spell_words(feed: Feed, speller: Speller, parents: Ints) -> list[str]:
     """Spell greedily, all at once, from these hypotheses of the last step, counted across the batch."""
     words = [""] * len(parents)
     unfinished = np.arange(len(parents))
     characters = np.full(len(parents), BOS, np.int32)
     for position in range(speller.max_word_length - WORD_MARKS):
-        characters = decoding.spell_step(characters, parents, first=position == 0)
+        characters = feed.spell_step(characters, parents, first=position == 0)
         parents = np.flatnonzero(characters != EOS).astype(np.int32)
         if not len(parents):
             break

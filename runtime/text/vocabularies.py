@@ -27,7 +27,6 @@ class Vocabulary(Protocol):
 
 class SubwordVocabulary:
     def __init__(self, model: bytes) -> None:
-        self.model = model
         self._processor = SentencePieceProcessor(model_proto=model)
         self.tokens: list[str] = self._processor.id_to_piece(list(range(len(self._processor))))
 
@@ -36,14 +35,15 @@ class SubwordVocabulary:
         return Sentence(ids, [self.tokens[index] for index in ids])
 
     def join(self, tokens: list[str]) -> str:
+        text = "".join(tokens)
+        text = self._processor.decode(tokens) if "<" in text else text.replace("▁", " ")  # bytes are like <0x0A>
         # Byte pieces can spell a line break, which would shift every later line of a file.
-        return " ".join(self._processor.decode(tokens).split()) if tokens else ""
+        return " ".join(text.split())
 
 
 class WordVocabulary:
     def __init__(self, words: Iterable[str], longest_word: int | None = None) -> None:
-        self.words = list(words)
-        self.tokens = [*RESERVED_TOKENS, *self.words]
+        self.tokens = [*RESERVED_TOKENS, *words]
         self._ids = {token: index for index, token in enumerate(self.tokens)}
         self._longest_word = longest_word
 

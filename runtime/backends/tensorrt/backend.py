@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
-from edgenmt.runtime.backends.base import Capacity, Hypotheses
+from edgenmt.runtime.backends.base import Capacity, Hypotheses, LoneDecoder
 from edgenmt.runtime.backends.masking import MaskedDecoding
 from edgenmt.runtime.backends.tensorrt.driver import Device, Gpu
 from edgenmt.runtime.backends.tensorrt.runner import Runner
@@ -20,6 +20,7 @@ from edgenmt.runtime.text.tokenizer import TokenBatch
 
 class TensorRtBackend:
     name = "tensorrt"
+    lone_decoder: LoneDecoder | None = None
 
     def __init__(self, bundle: Bundle, store: EngineStore, gpu: Gpu) -> None:
         self._bundle, self._store, self._gpu = bundle, store, gpu
