@@ -44,6 +44,7 @@ class Bundle:
             raise BUNDLE.damaged(folder / BUNDLE.index_file, "has no valid precision")
         self.precision: Precision = self._manifest["precision"]
         self._graphs: dict[str, bytes] = {}
+        self._shortlist: Shortlist | None = None
 
     def has(self, name: str) -> bool:
         return name in self._manifest["files"]
@@ -52,7 +53,9 @@ class Bundle:
         return BUNDLE.read_file(self.folder, self._manifest, name)
 
     def read_shortlist(self) -> Shortlist | None:
-        return Shortlist.parse(self.read_file(SHORTLIST_FILE)) if self.has(SHORTLIST_FILE) else None
+        if self._shortlist is None and self.has(SHORTLIST_FILE):
+            self._shortlist = BUNDLE.parse_file(self.folder, self._manifest, SHORTLIST_FILE, Shortlist.parse)
+        return self._shortlist
 
     def read_graph(self, name: str) -> bytes:
         if name not in LENDERS:

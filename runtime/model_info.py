@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -27,5 +28,5 @@ def read_model(folder_format: FolderFormat, folder: Path, index: Mapping[str, An
         if not valid:
             raise folder_format.damaged(folder / folder_format.index_file, f"has no valid {field.name}")
     info = ModelInfo(**{field.name: index[field.name] for field in fields(ModelInfo)})
-    content = folder_format.read_file(folder, index, tokenizer_file(info.architecture))
-    return info, parse_tokenizer(info.architecture, content)
+    parse = partial(parse_tokenizer, info.architecture)
+    return info, folder_format.parse_file(folder, index, tokenizer_file(info.architecture), parse)

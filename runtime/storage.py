@@ -3,15 +3,19 @@
 import hashlib
 import json
 import os
+import re
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from edgenmt.runtime.errors import InputError
+
+_PLAIN_NAME = re.compile(r"\w[\w.-]*")
+Parsed = TypeVar("Parsed")
 
 
 def temporary_sibling(path: Path) -> Path:
@@ -36,9 +40,14 @@ class FolderFormat:
                 f"{folder / self.index_file} has format version {index['format_version']}, "
                 f"and this release reads up to {self.version}; upgrade edgenmt"
             )
+        for name in index["files"]:
+            if not _PLAIN_NAME.fullmatch(name):
+                raise self.damaged(folder / self.index_file, f"lists {name!r}, which is not a file of its own folder")
         return index
 
     def read_file(self, folder: Path, index: Mapping[str, Any], name: str) -> bytes:
+        if not (folder / name).is_file():  # reading a pipe or a device might never end
+            raise self.damaged(folder / name, "is missing")
         try:
             content = (folder / name).read_bytes()
         except OSError as error:
@@ -46,6 +55,13 @@ class FolderFormat:
         if hashlib.sha256(content).hexdigest() != index["files"].get(name):
             raise self.damaged(folder / name, f"does not match its checksum in {self.index_file}")
         return content
+
+    def parse_file(self, folder: Path, index: Mapping[str, Any], name: str, parse: Callable[[bytes], Parsed]) -> Parsed:
+        content = self.read_file(folder, index, name)
+        try:
+            return parse(content)
+        except (ValueError, LookupError, TypeError, RuntimeError, OSError) as error:
+            raise self.damaged(folder / name, "does not hold what its name says") from error
 
     def damaged(self, path: Path, fault: str) -> InputError:
         return self.error(f"{path} {fault}; copy the {self.kind} again, or make a new one with `{self.made_by}`")
@@ -95,7 +111,7 @@ class FolderFormat:
             raise self.error(f"{folder} {fault}; give the folder of a {self.kind}, which `{self.made_by}` writes")
         try:
             index = json.loads(path.read_bytes())
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, RecursionError) as error:
             raise self.damaged(path, f"cannot be read ({error})") from error
         if not (
             isinstance(index, dict)

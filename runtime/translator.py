@@ -39,7 +39,7 @@ class Translator:
         *,
         backend: str = "auto",
         threads: int = 1,
-        max_batch_size: int = 32,
+        max_batch_size: int = 64,
         device_index: int = 0,
         cache_dir: str | os.PathLike[str] | None = None,
         allow_build: bool = True,

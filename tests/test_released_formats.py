@@ -33,7 +33,7 @@ def test_a_released_bundle_translates_and_passes_its_samples(folder):
 
 
 @pytest.mark.parametrize("shortlist", [True, False])
-@pytest.mark.parametrize("bundle", sorted(FIXTURES.glob("*/*/int8-bundle")), ids=lambda path: path.parent.name)
+@pytest.mark.parametrize("bundle", sorted(FIXTURES.glob("*/*/int8-bundle*")), ids=lambda path: "-".join(path.parts[-2:]))
 def test_a_released_int8_bundle_translates(bundle, shortlist):
     expected = json.loads((bundle.parent / "expected.json").read_text(encoding="utf-8"))
     translator = Translator(bundle, shortlist=shortlist)

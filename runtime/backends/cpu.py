@@ -1,6 +1,7 @@
 """Runs a bundle on ONNX Runtime's CPU provider."""
 
 import platform
+import sys
 from contextlib import nullcontext
 
 import onnxruntime
@@ -29,8 +30,9 @@ from edgenmt.runtime.bundle import (
 from edgenmt.runtime.shortlist import Shortlist
 from edgenmt.runtime.text.tokenizer import TokenBatch
 
-# Bounds the memory of a batch of long sentences.
+# These bound the memory of a batch of long sentences, and of wide beams.
 _BATCH_TOKENS = 2048
+_BATCH_HYPOTHESES = 1024
 
 
 def probe(settings: BackendSettings) -> str:
@@ -58,7 +60,7 @@ class CpuBackend:
     def __init__(self, bundle: Bundle, shortlist: Shortlist | None, threads: int) -> None:
         self.sessions = open_sessions(bundle, _open_session, shortlisted=shortlist is not None)
         # A step's products are too small to divide, so each thread takes a batch of its own.
-        self._capacity = Capacity(batch_tokens=_BATCH_TOKENS, batches=threads)
+        self._threads = threads
         self._shortlister = None
         self.lone_decoder: LoneDecoder | None = None
         if shortlist:
@@ -71,7 +73,7 @@ class CpuBackend:
                 self.lone_decoder = LoneSentences(sessions, self._shortlister, bundle.tokenizer)
 
     def capacity(self, beam_size: int) -> Capacity:
-        return self._capacity
+        return Capacity(max(1, _BATCH_HYPOTHESES // beam_size), sys.maxsize, _BATCH_TOKENS, self._threads)
 
     def decode(self, source: TokenBatch, beam_size: int) -> "nullcontext[Decoding]":
         encoded = direct_run(self.sessions.encoder)(ENCODER_OUTPUTS, encoder_inputs(source), None)

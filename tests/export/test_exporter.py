@@ -3,6 +3,7 @@ import torch
 
 from edgenmt.export import char_decoder_step, decoder_step, encoder, layers
 from edgenmt.export.exporter import ExportError, export_bundle
+from edgenmt.export.layers import lstm_cell
 from edgenmt.runtime import InputError
 from edgenmt.toolkit.checkpoint import load_checkpoint, save_checkpoint
 from tests.tiny_models import STARTER
@@ -49,3 +50,10 @@ def test_fp16_is_half_the_size(starter_bundle, tmp_path):
 
 def test_the_starter_is_at_most_10_megabytes():
     assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 10_000_000
+
+
+def test_a_fault_in_the_lone_graphs_leaves_no_bundle(random_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("edgenmt.export.exporter.shortlist_pays", lambda model: True)
+    monkeypatch.setattr("edgenmt.export.lone_sentence.lstm_cell", lambda graph, *parts: lstm_cell(graph, *parts)[::-1])
+    with pytest.raises(ExportError, match="not written"):
+        export_bundle(random_model.checkpoint, tmp_path / "bundle", "fp32")

@@ -57,6 +57,7 @@ def test_each_missing_or_damaged_file_is_named(random_model, tmp_path):
         ({"format_version": 99}, "upgrade edgenmt"),
         ({"architecture": "gru"}, "architecture"),
         ({"files": 3}, "manifest"),
+        *(({"files": {name: ""}}, "not a file of its own folder") for name in ("../x", "/etc/hosts", "..", "C:\\x")),
     ],
 )
 def test_a_manifest_that_cannot_be_used_is_refused(random_model, tmp_path, change, message):
