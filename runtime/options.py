@@ -13,6 +13,8 @@ DEFAULT_BEAM_SIZE = 5
 MAX_BEAM_SIZE = 1024  # a step asks for twice as many candidates, and TensorRT's TopK gives at most 3,840
 MAX_DECODING_LENGTH = 100_000
 MAX_LENGTH_PENALTY = 10
+MAX_TEXT_CHARACTERS = 20_000_000  # of one text or line: some thirty novels
+MAX_TEXTS = 10_000_000  # in one call that returns a list
 
 
 class Options(TypedDict, total=False):

@@ -54,7 +54,7 @@ def test_arguments_files_and_pipes_give_the_same_text(starter_bundle, tmp_path):
 
 def test_a_failure_leaves_the_output_file_as_it_was(starter_bundle, tmp_path):
     file = tmp_path / "text"
-    content = b"1\n" * 50_000 + b"a\xf1o\n"
+    content = b"1\n" * 50_000 + b"a\0o\n"
     file.write_bytes(content)
     assert_one_line_error(edgenmt("translate", starter_bundle, "--input", file, "--output", file, status=2), "50,001")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [content]
