@@ -3,6 +3,7 @@
 import json
 import logging
 import shlex
+import signal
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -12,12 +13,12 @@ import typer
 from typer import Argument, Option
 
 from edgenmt.runtime import EdgeNMTError, InputError, Translator
-from edgenmt.runtime.apps.streams import OutputFormat, translate_lines, write_results
+from edgenmt.runtime.apps.streams import OutputFormat, translate_lines, translate_stream, write_results
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
 from edgenmt.runtime.extras import optional_imports
 from edgenmt.runtime.options import DEFAULT_BEAM_SIZE, DecodingOptions, Options
-from edgenmt.runtime.text.lines import read_aligned_lines, read_file_or_pipe
+from edgenmt.runtime.text.lines import read_aligned_lines
 
 app = typer.Typer(
     help="Train small translation models and run them on edge devices.",
@@ -35,6 +36,8 @@ UseShortlist = Annotated[bool, Option(help="On a CPU, score only the likely toke
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 BeamSize = Annotated[int, Option(help="Hypotheses kept for each sentence; 1 is greedy and fastest.")]
 LengthPenalty = Annotated[float, Option(help="Hypotheses rank by score / length ** this.")]
+GlossaryFile = Annotated[Path | None, Option(help="Two columns: a term, and the translation that it must get.")]
+Encoding = Annotated[str | None, Option(help="Of the input. Default: UTF-8, UTF-16 or, as a guess, Windows-1252.")]
 Threads = Annotated[int, Option(help="CPU threads to use.")]
 
 
@@ -120,7 +123,9 @@ def translate(
     texts: Annotated[list[str] | None, Argument(metavar="[TEXT]...", help="Default: standard input.")] = None,
     input_file: Annotated[Path | None, Option("--input", help="A file to translate line by line.")] = None,
     output: Annotated[Path | None, Option(help="The file to write. Default: standard output.")] = None,
-    output_format: Annotated[OutputFormat, Option("--format", help="jsonl adds scores and warnings.")] = "text",
+    output_format: Annotated[OutputFormat, Option("--format", help="jsonl adds confidence, warnings.")] = "text",
+    glossary: GlossaryFile = None,
+    encoding: Encoding = None,
     beam_size: BeamSize = DEFAULT_BEAM_SIZE,
     num_hypotheses: Annotated[int, Option(help="Translations of each sentence, with --format jsonl.")] = 1,
     length_penalty: LengthPenalty = 1.0,
@@ -150,6 +155,7 @@ def translate(
         return_attention=return_attention,
     )
     DecodingOptions(**options)  # a wrong option is refused before a pipe is waited on
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that no half-written file stays
     with Translator(
         bundle,
         backend=backend,
@@ -158,9 +164,13 @@ def translate(
         device_index=device_index,
         cache_dir=cache_dir,
         allow_build=allow_build,
+        glossary=glossary,
     ) as translator:
-        batches = [texts] if texts else read_file_or_pipe(input_file)
-        write_results(translate_lines(translator, batches, options), output, output_format)
+        if texts:
+            results = translate_lines(translator, [texts], options)
+        else:
+            results = translate_stream(translator, input_file, encoding, options, not output and sys.stdout.isatty())
+        write_results(results, output, output_format)
 
 
 @app.command()
@@ -169,6 +179,8 @@ def evaluate(
     src: Annotated[Path, Option(help="Source text, one sentence on each line.")],
     ref: Annotated[Path, Option(help="Its reference translation, line by line.")],
     as_json: AsJson = False,
+    glossary: GlossaryFile = None,
+    encoding: Encoding = None,
     beam_size: BeamSize = DEFAULT_BEAM_SIZE,
     length_penalty: LengthPenalty = 1.0,
     backend: BackendName = "auto",
@@ -181,9 +193,15 @@ def evaluate(
     with optional_imports():
         from edgenmt.runtime.apps.evaluate import score_translations
 
-    sources, references = read_aligned_lines(src, ref)
+    sources, references = read_aligned_lines(src, ref, encoding)
     with Translator(
-        bundle, backend=backend, threads=threads, shortlist=shortlist, device_index=device_index, cache_dir=cache_dir
+        bundle,
+        backend=backend,
+        threads=threads,
+        shortlist=shortlist,
+        device_index=device_index,
+        cache_dir=cache_dir,
+        glossary=glossary,
     ) as translator:
         [results] = translate_lines(translator, [sources], Options(beam_size=beam_size, length_penalty=length_penalty))
     scores = score_translations([result.text for result in results], references, translator.target_language)

@@ -44,7 +44,7 @@ def main() -> None:
     }
     for name, translator in translators.items():
         contenders[f"{name}, one at a time"] = partial(translate_lines, translator, beam, False)
-        contenders[f"{name}, batches of 32"] = partial(translate_lines, translator, beam, True)
+        contenders[f"{name}, in batches"] = partial(translate_lines, translator, beam, True)
     timings = take_turns(contenders, lines, arguments.rounds)
 
     print(f"{len(lines):,} lines, beam {beam}, torch {torch.__version__}, onnxruntime {onnxruntime.__version__}")

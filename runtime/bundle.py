@@ -1,5 +1,7 @@
 """A bundle: everything that a device needs to translate. docs/formats.md describes the files."""
 
+import hashlib
+import json
 import os
 from pathlib import Path
 from typing import Literal, get_args
@@ -45,6 +47,10 @@ class Bundle:
         self.precision: Precision = self._manifest["precision"]
         self._graphs: dict[str, bytes] = {}
         self._shortlist: Shortlist | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(json.dumps(self._manifest, sort_keys=True).encode()).hexdigest()
 
     def has(self, name: str) -> bool:
         return name in self._manifest["files"]

@@ -24,6 +24,7 @@ class Segment:
     end: int
     source_tokens: list[str]
     hypotheses: list[Hypothesis]  # best first
+    confidence: float = 1.0  # the best one's mean token probability, from 0 to 1
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,3 +43,4 @@ class Translation:
     text: str
     segments: list[Segment]
     warnings: list[TranslationWarning]
+    confidence: float = 1.0  # that of its weakest segment

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import logging
 import os
+import threading
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import count, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from edgenmt.runtime.assembly import make_segment, make_translation
 from edgenmt.runtime.backends import choose_backend
-from edgenmt.runtime.backends.base import Backend, BackendSettings, Capacity
-from edgenmt.runtime.batching import batches_by_length, run_all
+from edgenmt.runtime.backends.base import Backend, BackendSettings
 from edgenmt.runtime.bundle import Bundle
-from edgenmt.runtime.errors import BackendError, InputError
-from edgenmt.runtime.options import Deadline, DecodingOptions, Options, checked, require_whole
-from edgenmt.runtime.results import Segment, Translation
-from edgenmt.runtime.search import search
-from edgenmt.runtime.text.sentences import Span, find_sentences
+from edgenmt.runtime.errors import BackendError, BundleError, InputError
+from edgenmt.runtime.model_info import ModelInfo
+from edgenmt.runtime.options import MAX_TEXT_CHARACTERS, MAX_TEXTS, DecodingOptions, Options, checked, require_whole
+from edgenmt.runtime.pipeline import Pipeline
+from edgenmt.runtime.results import Translation
+from edgenmt.runtime.text.glossary import Glossary
+from edgenmt.runtime.text.glossary_file import read_glossary
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -28,6 +29,22 @@ logger = logging.getLogger(__name__)
 
 # `translate_iterable` reads this many batches ahead, so that it can group sentences of like length.
 _BATCHES_AHEAD = 16
+
+
+class _Recipe(NamedTuple):
+    """What another process needs to open the same model."""
+
+    folder: Path
+    fingerprint: str
+    backend: str
+    settings: BackendSettings
+    glossary: dict[str, str]
+
+
+class _Loaded(NamedTuple):
+    pipeline: Pipeline
+    backend: Backend
+    close: Callable[[], object]
 
 
 class Translator:
@@ -44,28 +61,33 @@ class Translator:
         cache_dir: str | os.PathLike[str] | None = None,
         allow_build: bool = True,
         shortlist: bool = True,
+        glossary: Mapping[str, str] | str | os.PathLike[str] | None = None,
     ) -> None:
         require_whole("threads", threads, 1, 1024)
         require_whole("max_batch_size", max_batch_size, 1)
         require_whole("device_index", device_index, 0)
         opened = Bundle(Path(bundle))
-        self._info, self._tokenizer, self._max_batch_size = opened.info, opened.tokenizer, max_batch_size
-        cache = None if cache_dir is None else Path(cache_dir)
+        self._info, self._max_batch_size = opened.info, max_batch_size
+        if isinstance(glossary, str | os.PathLike):
+            glossary = read_glossary(Path(glossary), (self.source_language, self.target_language))
+        elif not isinstance(glossary, Mapping | None):
+            raise InputError(f"glossary is {type(glossary).__name__}; give a mapping or the path of a file")
+        cache = None if cache_dir is None else Path(cache_dir).absolute()
         settings = BackendSettings(threads, device_index, cache, allow_build, shortlist)
-        running, self._backend_reason = choose_backend(backend, opened, settings)
-        self._close_backend = weakref.finalize(self, running.close)  # GPU memory is not garbage-collected
-        self._backend: Backend | None = running
-        self._backend_name = running.name
+        self._recipe = _Recipe(opened.folder.absolute(), opened.fingerprint, backend, settings, dict(glossary or {}))
+        self._lock, self._is_closed = threading.Lock(), False
+        self._choice: tuple[str, str] | None = None  # the backend and why, which outlast closing
+        self._loaded: _Loaded | None = self._load(opened)
 
     @property
     def backend(self) -> str:
         """The name of the backend that runs the graphs."""
-        return self._backend_name
+        return self._chosen()[0]
 
     @property
     def backend_reason(self) -> str:
         """Why it is that one, for people."""
-        return self._backend_reason
+        return self._chosen()[1]
 
     @property
     def source_language(self) -> str:
@@ -77,30 +99,36 @@ class Translator:
 
     def translate(self, text: str, **options: Unpack[Options]) -> str:
         """Translate any text, keeping its lines. A string cannot carry warnings, so they are logged."""
-        [result] = self.translate_batch([text], **options)
+        [result] = self._translate([text], checked(options))
         for warning in result.warnings:
             logger.warning("%s: %s", warning.code, warning.message)
         return result.text
 
     def translate_batch(self, texts: Iterable[str], **options: Unpack[Options]) -> list[Translation]:
         """One result for each text, in order."""
-        return self._translate(list(_iterate(texts)), checked(options))
+        decoding, listed = checked(options), list(islice(_iterate(texts), MAX_TEXTS + 1))
+        if len(listed) > MAX_TEXTS:
+            raise InputError(f"one call takes at most {MAX_TEXTS:,} texts; use translate_iterable")
+        return self._translate(listed, decoding)
 
     def translate_iterable(self, texts: Iterable[str], **options: Unpack[Options]) -> Iterator[Translation]:
         """Like `translate_batch` in constant memory. `timeout` applies to each stretch that is read ahead."""
         decoding, remaining = checked(options), _iterate(texts)
-        stretches = iter(lambda: list(islice(remaining, _BATCHES_AHEAD * self._max_batch_size)), [])
-        return (result for stretch in stretches for result in self._translate(stretch, decoding))
+        size = min(_BATCHES_AHEAD * self._max_batch_size, MAX_TEXTS)
+        stretches = zip(count(1, size), iter(lambda: list(islice(remaining, size)), []))
+        return (result for first, stretch in stretches for result in self._translate(stretch, decoding, first))
 
     def warmup(self) -> None:
         """Do the slow work of a first call now."""
-        self._running_backend().warmup()
-        self.translate_batch(["Warm up. Now."], beam_size=1, max_decoding_length=2)
+        self._running().backend.warmup()
+        self.translate_batch(["Warm up. Now, 1 <b>more</b>."], beam_size=1, max_decoding_length=2)
 
     def close(self) -> None:
         """Free the model. Closing twice is harmless."""
-        self._backend = None
-        self._close_backend()
+        with self._lock:
+            loaded, self._loaded, self._is_closed = self._loaded, None, True
+        if loaded:
+            loaded.close()
 
     def __enter__(self) -> Self:
         return self
@@ -108,44 +136,58 @@ class Translator:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _running_backend(self) -> Backend:
-        if (backend := self._backend) is None:
-            raise BackendError("this Translator is closed; make a new one")
-        return backend
+    def __getstate__(self) -> tuple[ModelInfo, int, _Recipe, bool]:
+        return self._info, self._max_batch_size, self._recipe, self._is_closed
 
-    def _translate(self, texts: Sequence[str], options: DecodingOptions) -> list[Translation]:
-        deadline, capacity = Deadline(options.timeout), self._running_backend().capacity(options.beam_size)
-        capacity = capacity._replace(sentences=min(capacity.sentences, self._max_batch_size))
-        spans = [self._find_sentences(number, text, capacity) for number, text in enumerate(texts, 1)]
-        segments = iter(self._translate_spans([span for found in spans for span in found], capacity, options, deadline))
-        return [
-            make_translation(text, list(islice(segments, len(found)))) for text, found in zip(texts, spans, strict=True)
-        ]
+    def __setstate__(self, state: tuple[ModelInfo, int, _Recipe, bool]) -> None:
+        """The bundle opens at the first use. An error raised here would hang a process pool."""
+        self._info, self._max_batch_size, self._recipe, self._is_closed = state
+        self._lock, self._loaded, self._choice = threading.Lock(), None, None
 
-    def _find_sentences(self, number: int, text: str, capacity: Capacity) -> list[Span]:
-        if not isinstance(text, str):
-            raise InputError(f"text {number} is {type(text).__name__}, not str; decode or convert it first")
-        try:
-            text.encode()
-        except UnicodeEncodeError as error:
-            raise InputError(
-                f"text {number} has a broken character at offset {error.start}; decode it with its true encoding"
-            ) from None
-        return list(find_sentences(text, self._info.source_language, self._tokenizer.source, capacity.sentence_tokens))
+    def _load(self, bundle: Bundle) -> _Loaded:
+        recipe = self._recipe
+        pipeline = Pipeline(bundle, Glossary(recipe.glossary) if recipe.glossary else None, self._max_batch_size)
+        backend, reason = choose_backend(recipe.backend, bundle, recipe.settings)
+        self._choice = backend.name, reason
+        return _Loaded(pipeline, backend, weakref.finalize(self, backend.close))  # GPU memory is not garbage-collected
 
-    def _translate_spans(
-        self, spans: Sequence[Span], capacity: Capacity, options: DecodingOptions, deadline: Deadline
-    ) -> list[Segment]:
-        backend = self._running_backend()
-        segments: dict[int, Segment] = {}
+    def _running(self) -> _Loaded:
+        if loaded := self._loaded:
+            return loaded
+        with self._lock:
+            if self._is_closed:
+                raise BackendError("this Translator is closed; make a new one")
+            if not self._loaded:
+                bundle = Bundle(self._recipe.folder)
+                if bundle.fingerprint != self._recipe.fingerprint:
+                    raise BundleError(f"{bundle.folder} has changed since this Translator was pickled; make a new one")
+                self._loaded = self._load(bundle)
+            return self._loaded
 
-        def translate(batch: list[int]) -> None:
-            found = search(backend, self._tokenizer, [spans[index].sentence for index in batch], options, deadline)
-            for index, paths in zip(batch, found, strict=True):
-                segments[index] = make_segment(spans[index], paths, self._tokenizer.target, options)
+    def _chosen(self) -> tuple[str, str]:
+        if not self._choice:
+            self._running()
+        assert self._choice
+        return self._choice
 
-        run_all(translate, list(batches_by_length([len(span.sentence.ids) for span in spans], capacity)), capacity)
-        return [segments[index] for index in range(len(spans))]
+    def _translate(self, texts: Sequence[str], options: DecodingOptions, first_number: int = 1) -> list[Translation]:
+        pipeline, backend, _ = self._running()
+        for number, text in enumerate(texts, first_number):
+            _require_text(number, text)
+        return pipeline.translate(backend, texts, options)
+
+
+def _require_text(number: int, text: str) -> None:
+    if not isinstance(text, str):
+        raise InputError(f"text {number} is {type(text).__name__}, not str; decode or convert it first")
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise InputError(f"text {number} has over {MAX_TEXT_CHARACTERS:,} characters; send it in parts")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"text {number} has a broken character at offset {error.start}; decode it with its true encoding"
+        ) from None
 
 
 def _iterate(texts: Iterable[str]) -> Iterator[str]:

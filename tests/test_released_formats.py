@@ -14,7 +14,13 @@ from edgenmt.toolkit.checkpoint import CHECKPOINT
 from tests.tiny_models import ARCHITECTURES, ROOT
 
 FIXTURES = ROOT / "tests" / "fixtures"
-RELEASED = pytest.mark.parametrize("folder", sorted(FIXTURES.glob("*/*/")), ids=lambda path: "-".join(path.parts[-2:]))
+
+
+def name_of(path):
+    return "-".join(path.parts[-2:])
+
+
+RELEASED = pytest.mark.parametrize("folder", sorted(FIXTURES.glob("*/*/")), ids=name_of)
 
 
 def assert_translates_as_released(bundle, folder):
@@ -33,7 +39,7 @@ def test_a_released_bundle_translates_and_passes_its_samples(folder):
 
 
 @pytest.mark.parametrize("shortlist", [True, False])
-@pytest.mark.parametrize("bundle", sorted(FIXTURES.glob("*/*/int8-bundle*")), ids=lambda path: "-".join(path.parts[-2:]))
+@pytest.mark.parametrize("bundle", sorted(FIXTURES.glob("*/*/int8-bundle*")), ids=name_of)
 def test_a_released_int8_bundle_translates(bundle, shortlist):
     expected = json.loads((bundle.parent / "expected.json").read_text(encoding="utf-8"))
     translator = Translator(bundle, shortlist=shortlist)

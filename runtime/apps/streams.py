@@ -13,10 +13,12 @@ from typing import BinaryIO, Literal
 
 import numpy as np
 
+from edgenmt.runtime.apps.progress import FileProgress
 from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.options import Options
 from edgenmt.runtime.results import Translation
 from edgenmt.runtime.storage import temporary_sibling
+from edgenmt.runtime.text.lines import open_file_or_pipe, read_waiting_lines
 from edgenmt.runtime.translator import Translator
 
 logger = logging.getLogger(__name__)
@@ -25,6 +27,17 @@ OutputFormat = Literal["text", "jsonl"]
 
 # JSON allows these raw, but many readers of JSON Lines would end a line at them.
 _LINE_SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+def translate_stream(
+    translator: Translator, path: Path | None, encoding: str | None, options: Options, shows_output: bool
+) -> Iterator[list[Translation]]:
+    """A file, or with None standard input. A bar would be in the way of results on the same terminal."""
+    with open_file_or_pipe(path) as stream, FileProgress(stream, may_draw=not shows_output) as progress:
+        batches = read_waiting_lines(stream, str(path or "standard input"), encoding)
+        for results in translate_lines(translator, batches, options):
+            progress.advance(len(results))
+            yield results
 
 
 def translate_lines(

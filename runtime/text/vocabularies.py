@@ -1,5 +1,7 @@
 """Maps between text, tokens and ids."""
 
+import codecs
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
@@ -7,7 +9,9 @@ from sentencepiece import SentencePieceProcessor
 
 from edgenmt.runtime.arrays import Ints, pad_rows
 from edgenmt.runtime.text.reserved import BOS, EOS, RESERVED_TOKENS, UNK
-from edgenmt.runtime.text.words import join_words, split_words
+from edgenmt.runtime.text.words import join_words, split_words, word_surfaces
+
+_BYTE = re.compile("<0x[0-9A-F]{2}>")
 
 
 class Sentence(NamedTuple):
@@ -24,6 +28,9 @@ class Vocabulary(Protocol):
 
     def join(self, tokens: list[str]) -> str: ...
 
+    def surfaces(self, tokens: list[str]) -> list[str]:
+        """What each token adds to the text, with any space before it."""
+
 
 class SubwordVocabulary:
     def __init__(self, model: bytes) -> None:
@@ -36,9 +43,16 @@ class SubwordVocabulary:
 
     def join(self, tokens: list[str]) -> str:
         text = "".join(tokens)
-        text = self._processor.decode(tokens) if "<" in text else text.replace("▁", " ")  # bytes are like <0x0A>
+        text = "".join(self.surfaces(tokens)) if "<0x" in text else text.replace("▁", " ")
         # Byte pieces can spell a line break, which would shift every later line of a file.
         return " ".join(text.split())
+
+    def surfaces(self, tokens: list[str]) -> list[str]:
+        decode = codecs.getincrementaldecoder("utf-8")("ignore").decode  # half a character is no text
+        return [
+            decode(bytes.fromhex(token[3:5]) if _BYTE.fullmatch(token) else token.replace("▁", " ").encode())
+            for token in tokens
+        ]
 
 
 class WordVocabulary:
@@ -53,6 +67,9 @@ class WordVocabulary:
 
     def join(self, tokens: list[str]) -> str:
         return join_words(tokens)
+
+    def surfaces(self, tokens: list[str]) -> list[str]:
+        return word_surfaces(tokens)
 
 
 class Alphabet:

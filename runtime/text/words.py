@@ -12,7 +12,7 @@ JOINER = "\uffed"
 _JOINER_LOOKALIKE = "\u25a0"
 
 # Thai, Lao, Myanmar, Khmer, kana and Han are written without spaces, so each character is a token.
-_UNSPACED = re.compile(
+UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
 )
 # Matches a string of `_kind` letters. Separators between digits stay inside the number.
@@ -26,7 +26,7 @@ def _kind(character: str) -> str:
     if category[0] == "M" or character in "\u200c\u200d":
         return "m"
     if category[0] == "L":
-        return "u" if _UNSPACED.match(character) else "a"
+        return "u" if UNSPACED.match(character) else "a"
     if category[0] == "N":
         return "d"
     if character in PLACEHOLDERS:
@@ -52,6 +52,11 @@ def split_words(text: str, longest: int | None = None) -> list[str]:
     return [part for token in tokens for part in _divide(token, longest)]
 
 
+def split_offsets(text: str) -> list[tuple[int, int]]:
+    """Where each word, number and sign of any text starts and ends."""
+    return [match.span() for match in _TOKEN.finditer("".join(map(_kind, text))) if not text[match.start()].isspace()]
+
+
 def _divide(token: str, longest: int) -> list[str]:
     if len(token) <= longest:
         return [token]
@@ -60,12 +65,20 @@ def _divide(token: str, longest: int) -> list[str]:
 
 
 def join_words(tokens: Iterable[str]) -> str:
+    return "".join(word_surfaces(tokens))
+
+
+def word_surfaces(tokens: Iterable[str]) -> list[str]:
     parts: list[str] = []
     previous = JOINER
     for token in tokens:
         touching = previous.endswith(JOINER) or token.startswith(JOINER)
-        if not touching and not (_UNSPACED.match(previous) and _UNSPACED.match(token)):
-            parts.append(" ")
-        parts.append(token)
+        spaced = not touching and not (UNSPACED.match(previous) and UNSPACED.match(token))
+        parts.append(" " * spaced + token.replace(JOINER, ""))
         previous = token
-    return "".join(parts).replace(JOINER, "")
+    return parts
+
+
+def is_spaced_letter(character: str) -> bool:
+    """Whether it would run together with a word beside it. Korean attaches its particles to any word."""
+    return character.isalnum() and not UNSPACED.match(character) and not "\uac00" <= character <= "\ud7af"

@@ -35,14 +35,14 @@ def assert_fp32_gives_the_cpus_tokens(model, backend):
         assert translator.backend == backend
         for options in SEARCHES:
             assert_same_as_cpu(translator, model.fp32, **options)
-        assert measure_agreement(Bundle(model.fp32), translator._backend).passed
+        assert measure_agreement(Bundle(model.fp32), translator._running().backend).passed
 
 
 def assert_fp16_stays_close(model, backend):
     """Rounding may flip a near tie, so this compares scores, both of forced steps and of a whole search."""
     options = {"beam_size": 4, "max_decoding_length": 4}
     with Translator(model.fp16, backend=backend) as translator:
-        assert measure_agreement(Bundle(model.fp16), translator._backend).largest_gap < FP16_TOLERANCE
+        assert measure_agreement(Bundle(model.fp16), translator._running().backend).largest_gap < FP16_TOLERANCE
         found = translator.translate_batch(SOURCES, **options)
     expected = Translator(model.fp32, backend="cpu").translate_batch(SOURCES, **options)
     ours, theirs = ([result.segments[0].hypotheses[0].score for result in results] for results in (found, expected))

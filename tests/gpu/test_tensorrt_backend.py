@@ -126,7 +126,7 @@ def test_an_interrupted_step_leaves_the_translator_usable(board, monkeypatch, in
 def test_closing_or_dropping_a_translator_frees_everything(board):
     translator = Translator(TINY_BUNDLE, backend="tensorrt")
     translator.translate(TEXT, beam_size=9)
-    backend = translator._backend
+    backend = translator._running().backend
     translator.close()
     translator.close()
     board.check_nothing_leaked()

@@ -1,12 +1,12 @@
 import pytest
 
 from edgenmt.runtime import Hypothesis, Segment
-from edgenmt.runtime.assembly import make_translation
+from edgenmt.runtime.assembly import Draft, make_translation
 
 
 def segment(start, end, text):
     hypothesis = Hypothesis(text=text, tokens=[text], score=0.0, truncated=False, attention=None)
-    return Segment(start=start, end=end, source_tokens=[], hypotheses=[hypothesis])
+    return Draft(Segment(start=start, end=end, source_tokens=[], hypotheses=[hypothesis]))
 
 
 def test_a_sentence_that_the_model_leaves_empty_stays_as_typed():

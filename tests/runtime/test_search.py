@@ -13,6 +13,8 @@ from tests.reference_model import UNKNOWN, ReferenceModel
 from tests.reference_search import beam_search, exhaustive_search
 from tests.tiny_models import SOURCES, as_read_by
 
+pytestmark = pytest.mark.usefixtures("bare_search")
+
 
 def assert_same(hypotheses, expected, tokenizer):
     def shown(token, read):

@@ -15,6 +15,8 @@ from tests.reference_search import beam_search
 from tests.runtime.test_search import assert_same
 from tests.tiny_models import SOURCES, as_read_by
 
+pytestmark = pytest.mark.usefixtures("bare_search")
+
 
 class ShortlistedReference(ReferenceModel):
     """The equations over one sentence's own list."""

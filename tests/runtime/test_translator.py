@@ -44,7 +44,7 @@ def test_a_cut_sentence_says_so(starter, caplog, beam_size):
     assert "truncated" in caplog.text
 
 
-@pytest.mark.parametrize("text", ["tengo un perro, " * 150, "perro " * 500, "ab" * 600])
+@pytest.mark.parametrize("text", ["tengo un perro, " * 150, "perro " * 500, "a-b," * 300])
 def test_a_long_sentence_is_divided_and_nothing_is_dropped(starter, text):
     [result] = starter.translate_batch([text], beam_size=1, max_decoding_length=2)
     parts = [text[segment.start : segment.end] for segment in result.segments]

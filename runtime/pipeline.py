@@ -1,0 +1,101 @@
+"""Takes texts through the model: sentences, batches, a second try where the first went wrong, and text again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from typing import NamedTuple
+
+from edgenmt.runtime.assembly import Assembler, Draft, make_translation
+from edgenmt.runtime.backends.base import Backend, Capacity
+from edgenmt.runtime.batching import batches_by_length, run_all
+from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.omissions import are_better, is_worth_dividing
+from edgenmt.runtime.options import Deadline, DecodingOptions
+from edgenmt.runtime.results import Translation
+from edgenmt.runtime.search import search
+from edgenmt.runtime.text.glossary import Glossary
+from edgenmt.runtime.text.sentences import Piece, Segmenter
+
+_RETRY_NGRAM_SIZE = 3
+
+
+class _Call(NamedTuple):
+    backend: Backend
+    capacity: Capacity
+    deadline: Deadline
+
+
+class Pipeline:
+    def __init__(self, bundle: Bundle, glossary: Glossary | None, max_batch_size: int) -> None:
+        self._tokenizer, self._max_batch_size = bundle.tokenizer, max_batch_size
+        shortlist = bundle.read_shortlist()
+        self._segmenter = Segmenter(
+            bundle.info, bundle.tokenizer, shortlist.translations if shortlist else (), glossary
+        )
+        self._assembler = Assembler(bundle.tokenizer.target)
+
+    def translate(self, backend: Backend, texts: Sequence[str], options: DecodingOptions) -> list[Translation]:
+        call = _Call(backend, backend.capacity(options.beam_size), Deadline(options.timeout))
+        pieces, counts = list[Piece](), []
+        for text in texts:
+            before = len(pieces)
+            pieces += self._segmenter.pieces(text, call.capacity.sentence_tokens, call.deadline)
+            counts.append(len(pieces) - before)
+        drafts = iter(self._drafts(call, pieces, options))
+        return [
+            make_translation(text, chain(*islice(drafts, count))) for text, count in zip(texts, counts, strict=True)
+        ]
+
+    def _drafts(self, call: _Call, pieces: Sequence[Piece], options: DecodingOptions) -> list[list[Draft]]:
+        """For each piece, its draft, or those of its parts."""
+        found = self._first_drafts(call, pieces, options)
+        drafts = [[draft] for draft, _ in found]
+        # A loop may have taken the place of a sentence's end, so the search gets another try without one.
+        if looping := [index for index, (draft, _) in enumerate(found) if draft.repeated]:
+            second = [pieces[index] for index in looping]
+            second = [self._segmenter.as_sentence(piece) if piece.is_label else piece for piece in second]
+            strict = replace(options, no_repeat_ngram_size=options.no_repeat_ngram_size or _RETRY_NGRAM_SIZE)
+            for index, (draft, _) in zip(looping, self._first_drafts(call, second, strict), strict=True):
+                if not pieces[index].is_label or draft.segment.confidence > drafts[index][0].segment.confidence:
+                    drafts[index] = [draft._replace(repeated=True)]
+        divided = {index: self._segmenter.halves(pieces[index]) for index, (_, divide) in enumerate(found) if divide}
+        if divided := {index: parts for index, parts in divided.items() if len(parts) > 1}:
+            again = iter(self._drafts(call, [part for parts in divided.values() for part in parts], options))
+            for index, parts in divided.items():
+                if are_better(halves := list(chain(*islice(again, len(parts)))), drafts[index][0]):
+                    drafts[index] = halves
+        return drafts
+
+    def _first_drafts(self, call: _Call, pieces: Sequence[Piece], options: DecodingOptions) -> list[tuple[Draft, bool]]:
+        """Each with whether to try the piece in halves."""
+        found: dict[int, tuple[Draft, bool]] = {}
+
+        def translate(batch: list[int]) -> None:
+            searched = options
+            if any(pieces[index].layout for index in batch):
+                # With placeholders, the best is chosen from the whole beam. That moves the search's end.
+                wanted = options.beam_size if pieces[batch[0]].has_placeholders else options.num_hypotheses
+                searched = replace(options, return_attention=True, num_hypotheses=wanted)
+            sentences = [pieces[index].sentence for index in batch]
+            best = search(call.backend, self._tokenizer, sentences, searched, call.deadline)
+            for index, paths in zip(batch, best, strict=True):
+                draft = self._assembler.draft(pieces[index], paths, options)
+                found[index] = draft, is_worth_dividing(pieces[index], draft, paths[0], self._tokenizer.source)
+
+        if len(pieces) == 1 and pieces[0].fixed is None:
+            translate([0])
+            return [found[0]]
+        capacity = call.capacity._replace(sentences=min(call.capacity.sentences, self._max_batch_size))
+        groups: tuple[list[int], list[int]] = [], []
+        for index, piece in enumerate(pieces):
+            if piece.fixed is None:
+                groups[piece.has_placeholders].append(index)
+            else:
+                found[index] = self._assembler.draft(piece, [], options), False
+        batches = [
+            [group[member] for member in batch]
+            for group in reversed(groups)
+            for batch in batches_by_length([len(pieces[index].sentence.ids) for index in group], capacity)
+        ]
+        run_all(translate, batches, capacity)
+        return [found[index] for index in range(len(pieces))]

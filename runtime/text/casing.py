@@ -1,0 +1,50 @@
+"""Gives words the case in which a model met them."""
+
+import re
+from collections.abc import Collection
+
+from edgenmt.runtime.text.reserved import UNK
+from edgenmt.runtime.text.vocabularies import Vocabulary
+
+_WORD = re.compile(r"[^\W\d_]+")
+_LETTERS_PER_PIECE = 3
+
+
+class Casing:
+    def __init__(self, vocabulary: Vocabulary, words: Collection[str] | None = None) -> None:
+        """A model that reads by spelling has no vocabulary to ask, so `words` stands in for it."""
+        self._vocabulary, self._words = vocabulary, words
+
+    def usual(self, word: str) -> str:
+        """In lower case or with a capital, whichever is commoner."""
+        return min(word.lower(), word.capitalize(), key=self._rarity)
+
+    def is_familiar(self, word: str) -> bool:
+        """Whether capitals that spell it are a word, rather than an abbreviation."""
+        unknown, pieces, _ = self._rarity(self.usual(word))
+        if self._words is not None:
+            return not unknown or len(word) != _LETTERS_PER_PIECE  # most abbreviations have three letters
+        return not unknown and pieces <= max(1, (len(word) - 1) // _LETTERS_PER_PIECE + 1)
+
+    def is_token(self, word: str) -> bool:
+        return self._rarity(word)[:2] == (False, 1)
+
+    def calm(self, sentence: str, every: bool) -> str:
+        """Rewrite the words in capitals. Unless `every` one is, initials and known abbreviations stay."""
+
+        def rewrite(match: re.Match[str]) -> str:
+            word = match[0]
+            if not word.isupper() or (not every and (len(word) == 1 or self.is_token(word))):
+                return word
+            if sentence[match.end() : match.end() + 1] == "." and len(word) <= 2 and not every:
+                return word  # as in EE.UU.
+            return word.capitalize() if match.start() == first and word != sentence else self.usual(word)
+
+        first = found.start() if (found := re.search(r"[\w\ufdd0-\ufdd7]", sentence)) else 0
+        return _WORD.sub(rewrite, sentence)
+
+    def _rarity(self, word: str) -> tuple[bool, int, int]:
+        if self._words is not None:
+            return word not in self._words, 1, 0
+        ids = self._vocabulary.encode(word).ids
+        return UNK in ids, len(ids), max(ids, default=0)  # vocabularies list the commonest first

@@ -1,0 +1,78 @@
+"""Which characters and words a model can read."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection
+
+from edgenmt.runtime.text.reserved import RESERVED_TOKENS
+from edgenmt.runtime.text.tokenizer import Tokenizer
+from edgenmt.runtime.text.words import UNSPACED
+
+# Typographic punctuation that a model never met reads as its plain kin.
+_PLAIN_KIN = {"'": "‘’‚´ʼ", '"': "“”„«»‹›", "-": "‐‑–—―", "...": "…", ",": "，、", ".": "。", "?": "？", "!": "！"}
+_PLAIN_KIN |= {":": "：", ";": "；", "": "¿¡"}
+_PROSE_PUNCTUATION = ".,;:!?'\"-"
+# These carry meaning, and a translation has no other way to write them.
+_SIGNS = "#%&*/@\\_§¶†‡•‰′″[]{}"
+_JOINERS = "\u200c\u200d"
+_LEAST_SCRIPT_SHARE = 0.002  # of the letters in source tokens; below it, a script is a stray in the corpus
+_MAX_REMEMBERED = 20_000
+
+
+class Repertoire(dict[int, str]):
+    """Maps a code point to its kind, for `str.translate`.
+
+    a: a letter that the model knows; u: another letter of its scripts; c: a letter of its scripts without spaces;
+    f: a letter of a foreign script; d: a digit; m: a mark that goes with what precedes it; p: prose punctuation;
+    s: any other symbol; a space; or a line feed, for all that ends a line or a column.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, source_tokens: Collection[str]) -> None:
+        """`source_tokens` tell the source's scripts from the target's in a joint vocabulary, and may be none."""
+        tokens = (tokenizer.speller.source if tokenizer.speller else tokenizer.source).tokens[len(RESERVED_TOKENS) :]
+        written = "".join(token for token in tokens if not token.startswith("<0x"))
+        self._known = set(written)
+        sample = "".join(token for token in source_tokens if not token.startswith("<0x"))
+        letters = Counter(sample if tokenizer.architecture == "subword" and len(source_tokens) > 500 else written)
+        scripts = Counter[str]()
+        for letter in filter(str.isalpha, letters):
+            scripts[_script(letter)] += letters[letter]
+        self._scripts = {script for script, count in scripts.items() if count >= _LEAST_SCRIPT_SHARE * scripts.total()}
+        self.plain_kin = {
+            ord(mark): plain for plain, marks in _PLAIN_KIN.items() for mark in marks if mark not in self._known
+        }
+        self._known.update(_PROSE_PUNCTUATION, map(chr, self.plain_kin))
+        self.ordinary = {" ", "\n", *(c for c in self._known if self[ord(c)] in "acp" and ord(c) not in self.plain_kin)}
+
+    def __missing__(self, code: int) -> str:
+        kind = self._kind(chr(code))
+        if len(self) < _MAX_REMEMBERED:
+            self[code] = kind
+        return kind
+
+    def _kind(self, character: str) -> str:
+        category, is_known = unicodedata.category(character), character in self._known
+        if character.isspace():
+            return " " if character == " " else "\n"
+        if ord(character) in self.plain_kin:
+            return "p"
+        if category[0] == "L":
+            if _script(character) not in self._scripts:
+                return "f"
+            if UNSPACED.match(character):
+                return "c"
+            return "a" if is_known else "u"
+        if category[0] == "M" or character in _JOINERS:
+            if is_known and _script(character) in self._scripts:
+                return "c" if UNSPACED.match(character) else "a"
+            return "a" if is_known and character == _JOINERS[0] else "m"  # Persian spelling needs the non-joiner
+        if category[0] == "N":
+            return "d"
+        return "p" if category[0] == "P" and is_known and character not in _SIGNS else "s"
+
+
+def _script(letter: str) -> str:
+    """The standard library has no script property, but a letter's name starts with it."""
+    script = re.split("[ -]", unicodedata.name(letter, "UNNAMED"))[0]
+    return "CJK" if script == "IDEOGRAPHIC" else script
