@@ -16,7 +16,7 @@ from edgenmt.runtime import Translator
 from edgenmt.runtime.text.lines import read_aligned_lines
 
 Pairs = list[tuple[str, str]]
-STAND_INS = ("https://example.org/a?b=1", "ana@example.org", "XK-4471B", "{name}", "%s", "東京")
+SPANS = ("https://example.org/a?b=1", "ana@example.org", "XK-4471B", "{name}", "%s", "東京")
 
 
 def shared_words(pairs: Pairs) -> Iterator[tuple[str, str, str]]:
@@ -37,8 +37,6 @@ def bleu(texts: list[str], pairs: Pairs, lowercase: bool = False) -> str:
 
 def report_spans(translator: Translator, kind: str, cases: list[tuple[str, str, str, str]]) -> None:
     """Each case is a source, a reference, a word of the first and its span. The word's own output is the yardstick."""
-    if not cases:
-        return
     pairs = [(source, target) for source, target, _, _ in cases]
     results = translator.translate_batch([source.replace(word, span, 1) for source, _, word, span in cases])
     once = sum(result.text.count(case[3]) == 1 for result, case in zip(results, cases, strict=True))
@@ -47,6 +45,16 @@ def report_spans(translator: Translator, kind: str, cases: list[tuple[str, str, 
     before = [result.text for result in translator.translate_batch([source for source, _ in pairs])]
     shares = f"{once / len(cases):.1%} | {fallbacks / len(cases):.1%}"
     print(f"| {kind} | {len(cases)} | {shares} | {bleu(unplanted, pairs)} | {bleu(before, pairs)} |")
+
+
+def report_tags(translator: Translator, cases: list[tuple[str, str, str]]) -> None:
+    """Their place can be judged where the translation has the word."""
+    results = translator.translate_batch([source.replace(word, f"<b>{word}</b>", 1) for source, _, word in cases])
+    once = sum(result.text.count("<b>") == 1 == result.text.count("</b>") for result in results)
+    judged = [(result.text, case[2]) for result, case in zip(results, cases, strict=True) if has(result.text, case[2])]
+    placed = sum(bool(re.search(rf"<b>{word}('s)?</b>", text)) for text, word in judged)
+    share = f"around that word alone: {placed} of {len(judged)}"
+    print(f"| tags around a word | {len(cases)} | {once / len(cases):.1%} | | {share} | |")
 
 
 def report_numbers(translator: Translator, pairs: Pairs, numbers: dict[str, str], rng: random.Random) -> None:
@@ -86,14 +94,14 @@ def main() -> None:
     translator, shared = Translator(arguments.bundle, backend="cpu"), list(shared_words(pairs))
 
     print("| planted | sentences | out exactly once | fallback | BLEU with the word put back | without planting |")
-    report_spans(translator, "addresses, codes and scripts", [(*case, rng.choice(STAND_INS)) for case in shared])
-    report_spans(translator, "a pair of tags around a word", [(*case, f"<b>{case[2]}</b>") for case in shared])
-    report_spans(translator, "an emoji after a word", [(*case, f"{case[2]} 📦") for case in shared])
+    if shared:
+        report_spans(translator, "addresses, codes and scripts", [(*case, rng.choice(SPANS)) for case in shared])
+        report_tags(translator, shared)
     if arguments.numbers:
         report_numbers(translator, pairs, dict(entry.split("=") for entry in arguments.numbers), rng)
 
     print("\n| typed | BLEU, ignoring case |")
-    slips: dict[str, Callable[[str], str]] = {"as it is": str, "in capitals": str.upper}
+    slips: dict[str, Callable[[str], str]] = {"as it is": str, "in capitals": str.upper, "in small letters": str.lower}
     for name, slip in (slips | {"without capitals, accents or punctuation": without_accents_or_punctuation}).items():
         texts = [result.text for result in translator.translate_batch([slip(source) for source, _ in pairs])]
         print(f"| {name} | {bleu(texts, pairs, lowercase=True)} |")

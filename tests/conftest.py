@@ -73,6 +73,7 @@ def starter(starter_bundle):
 def bare_search(monkeypatch):
     """Text goes to the model as it is, and what the search found comes back as it is."""
     monkeypatch.setattr("edgenmt.runtime.text.protection.Protector.is_plain", lambda *arguments: True)
+    monkeypatch.setattr("edgenmt.runtime.text.casing.Casing.respell", lambda casing, sentence: sentence)
     monkeypatch.setattr("edgenmt.runtime.text.sentences.Piece.is_label", False)
     monkeypatch.setattr("edgenmt.runtime.assembly.surplus_positions", lambda *arguments: set())
     monkeypatch.setattr("edgenmt.runtime.pipeline.is_worth_dividing", lambda *arguments: False)

@@ -1,12 +1,15 @@
-"""Gives words the case in which a model met them."""
+"""Gives words the capitals and accents with which a model met them."""
 
 import re
+import unicodedata
 from collections.abc import Collection
+from functools import cached_property
 
 from edgenmt.runtime.text.reserved import UNK
-from edgenmt.runtime.text.vocabularies import Vocabulary
+from edgenmt.runtime.text.vocabularies import SubwordVocabulary, Vocabulary
 
 _WORD = re.compile(r"[^\W\d_]+")
+_ACCENT = re.compile("[\u0300-\u036f]")
 _LETTERS_PER_PIECE = 3
 
 
@@ -43,8 +46,32 @@ class Casing:
         first = found.start() if (found := re.search(r"[\w\ufdd0-\ufdd7]", sentence)) else 0
         return _WORD.sub(rewrite, sentence)
 
+    def respell(self, sentence: str) -> str:
+        """For a sentence typed without capitals. If it has no accent either, its words may have lost those too."""
+        if self._words is not None:  # such a model copes better by itself
+            return sentence
+        spellings = self._spellings[_without_accents(sentence) == sentence]
+        return _WORD.sub(lambda match: spellings.get(match[0], match[0]), sentence)
+
+    @cached_property
+    def _spellings(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The commonest whole-word token for each spelling that is none: in small letters, and without accents too."""
+        tokens = self._vocabulary.tokens
+        is_subword = isinstance(self._vocabulary, SubwordVocabulary)
+        words = [token[1:] for token in tokens if token.startswith("▁")] if is_subword else tokens
+        lowered = {word.lower(): word for word in reversed(words)}
+        stripped = {_without_accents(word.lower()): word for word in reversed(words)} | lowered
+        for word in words:
+            lowered.pop(word, None)
+            stripped.pop(word, None)
+        return lowered, stripped
+
     def _rarity(self, word: str) -> tuple[bool, int, int]:
         if self._words is not None:
             return word not in self._words, 1, 0
         ids = self._vocabulary.encode(word).ids
         return UNK in ids, len(ids), max(ids, default=0)  # vocabularies list the commonest first
+
+
+def _without_accents(text: str) -> str:
+    return text if text.isascii() else _ACCENT.sub("", unicodedata.normalize("NFD", text))

@@ -24,7 +24,13 @@ class Lifter:
         self._vocabulary, self._plain_kin, self._casing, self._misreadings = vocabulary, plain_kin, casing, misreadings
 
     def lift(
-        self, clean: CleanText, start: int, end: int, spans: Sequence[Span], words: Sequence[Span]
+        self,
+        clean: CleanText,
+        start: int,
+        end: int,
+        spans: Sequence[Span],
+        words: Sequence[Span],
+        start_of_sentence: bool,
     ) -> tuple[str, Layout]:
         """`words` become placeholders, and the other spans marks. Until `locate`, positions count characters."""
         source, layout, text, position = clean.text, Layout(), "", start
@@ -49,6 +55,8 @@ class Lifter:
         text = " ".join((text + source[position:end].translate(self._plain_kin)).split())
         layout.ends_in_punctuation = unicodedata.category(text[-1:] or " ")[0] == "P"
         layout.in_capitals = text.isupper() and sum(map(str.isupper, text)) > 1
+        if text.islower() and start_of_sentence:
+            return self._casing.respell(text), layout
         return self._casing.calm(text, layout.in_capitals), layout
 
     def locate(self, layout: Layout, sentence: Sentence) -> Layout | None:

@@ -79,7 +79,7 @@ class Segmenter:
     ) -> None:
         self._language, self._vocabulary = info.source_language, tokenizer.source
         repertoire = Repertoire(tokenizer, source_tokens)
-        casing = Casing(tokenizer.source, source_tokens if tokenizer.speller else None)
+        self._casing = casing = Casing(tokenizer.source, source_tokens if tokenizer.speller else None)
         self._protector = Protector(repertoire, casing, glossary)
         misreadings = Misreadings(info.source_language, info.target_language)
         self._lifter = Lifter(tokenizer.source, repertoire.plain_kin, casing, misreadings)
@@ -122,6 +122,8 @@ class Segmenter:
         layout = None
         if document.is_plain and not (continued or continues):
             text, wide = " ".join(document.masked[start:end].split()), (start, end)
+            if text.islower():
+                text = self._casing.respell(text)
         else:
             first, last = bisect_left(document.starts, start), bisect_left(document.starts, end)
             words = [span for span in document.spans[first:last] if span.is_word]
@@ -131,7 +133,7 @@ class Segmenter:
                 return
             spans = _with_partners(document, first, last, start, end)
             wide = (min(start, spans[0].start), max(end, spans[-1].end)) if spans else (start, end)
-            text, layout = self._lifter.lift(document.clean, *wide, spans, words)
+            text, layout = self._lifter.lift(document.clean, *wide, spans, words, not continued)
             layout.is_continued, layout.starts_midway = continued, continued and text[:1].islower()
             # A part of a sentence translates better in the guise of a whole one.
             if layout.starts_midway:

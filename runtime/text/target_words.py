@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -27,6 +26,7 @@ class Word:
     spaced: bool  # from the one before
     attention: Floats  # (source tokens,)
     kept: Kept | None = None
+    is_idle: bool = False  # it has no source of its own, like "I" for "quiero", and so looks at the closing mark
 
     @property
     def is_punctuation(self) -> bool:
@@ -42,18 +42,18 @@ def split_target(surfaces: Sequence[str], attention: Floats, ends_in_punctuation
         if words and not spaced and unicodedata.category(text[start])[0] == "M" and words[-1].text not in PLACEHOLDERS:
             words[-1].text += match[0]
         else:
-            words.append(Word(match[0], spaced, attention[owners[start] : owners[end - 1] + 1].mean(axis=0)))
-    # A word with no source of its own, such as "I" for "quiero", looks at the closing mark. It goes with the next.
-    for after, word in pairwise(reversed(words)) if ends_in_punctuation else ():
-        if not (word.is_punctuation or after.is_punctuation):
-            idle, word.attention[-1] = word.attention[-1], 0
-            word.attention += idle * after.attention
+            weights = attention[owners[start] : owners[end - 1] + 1].mean(axis=0)
+            is_idle = ends_in_punctuation and match[0][0].isalnum() and weights[-1] > 0.5
+            words.append(Word(match[0], spaced, weights, is_idle=bool(is_idle)))
     return words
 
 
 def best_cut(words: Sequence[Word], token: int, low: int, high: int) -> int:
     """The place from `low` to `high` that best parts what came from before this source token from the rest."""
     leanings = [0.5 - float(word.attention[token:].sum()) for word in words[low:high]]
+    for position in reversed(range(len(leanings) - 1)):
+        if words[low + position].is_idle:
+            leanings[position] = leanings[position + 1]
     cut = low + int(np.cumsum([0, *leanings]).argmax())
     # Closing punctuation attends to almost anything, and stays last unless the token was.
     if cut > low and words[cut - 1].is_punctuation and cut == len(words) and token < len(words[0].attention):

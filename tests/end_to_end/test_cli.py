@@ -1,9 +1,13 @@
 """The command line, as a process."""
 
 import json
+import os
+import pty
 import select
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 import sacrebleu
@@ -78,6 +82,51 @@ def test_a_pipe_is_answered_while_it_stays_open(starter_bundle):
         assert process.stdout.readline() == b"I have a dog.\n"
 
 
+def test_head_ends_it_quietly(int8_starter_bundle, tmp_path):
+    (tmp_path / "text").write_text("1234567\n" * 200_000)
+    command = [*CLI, "translate", int8_starter_bundle, "--backend", "cpu", "--input", tmp_path / "text"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"1234567\n"
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_it_quietly_and_leaves_no_output(int8_starter_bundle, tmp_path, number):
+    command = [*CLI, "translate", int8_starter_bundle, "--backend", "cpu", "--output", tmp_path / "out"]
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+    ) as process:
+        process.stdin.write(b"Tengo un perro.\n")
+        process.stdin.flush()
+        while process.poll() is None and not any(path.stat().st_size for path in tmp_path.iterdir()):
+            time.sleep(0.05)
+        process.send_signal(number)
+        assert (process.stderr.read().strip(), process.wait()) == (b"", 128 + number)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_long_file_shows_progress_on_a_terminal(int8_starter_bundle, tmp_path):
+    (tmp_path / "text").write_text("1234567\n" * 20_000)
+    at_once = "import edgenmt.runtime.apps.progress as p, edgenmt.cli as c; p._QUIET_SECONDS = 0; c.main()"
+    screen, terminal = pty.openpty()
+    arguments = ["translate", int8_starter_bundle, "--input", tmp_path / "text", "--output", tmp_path / "out"]
+    subprocess.run([sys.executable, "-c", at_once, *arguments], stderr=terminal, check=True)
+    assert b"20,000 lines, 100% of the file" in os.read(screen, 4096)
+    os.close(screen), os.close(terminal)
+
+
+def test_a_glossary_and_an_encoding_are_used(int8_starter_bundle, tmp_path):
+    (tmp_path / "terms").write_text("válvula;valve\n", encoding="utf-8")
+    (tmp_path / "text").write_text("La válvula está rota.\n", encoding="mac_roman")
+    flags = ["--glossary", "terms", "--input", "text", "--encoding", "mac_roman", "--format", "jsonl"]
+    result = json.loads(edgenmt("translate", int8_starter_bundle, *flags, cwd=tmp_path).stdout)
+    assert (result["text"], result["confidence"] > 0.8) == ("The valve is broken.", True)
+
+
 def test_jsonl_carries_alternatives_attention_and_warnings(starter_bundle):
     options = ["--format", "jsonl", "--num-hypotheses", "2", "--return-attention", "--max-decoding-length", "3"]
     done = edgenmt("translate", starter_bundle, "\u2028Tengo un perro.", *options)
@@ -125,6 +174,8 @@ def test_evaluate_gives_sacrebleus_scores(starter_bundle, tmp_path):
         ("translate BUNDLE hola --output absent/out", "cannot write"),
         ("translate BUNDLE hola --num-hypotheses 2", "--format jsonl"),
         ("translate BUNDLE hola --backend tpu", "no backend 'tpu'"),
+        ("translate BUNDLE hola --glossary two", "two columns"),
+        ("translate BUNDLE --input two --encoding klingon", "no encoding 'klingon'"),
         ("build BUNDLE --max-batch-size 0", "max_batch_size"),
         ("doctor absent", "absent does not exist"),
         ("train --src two --tgt two --out out --hidden-size 10000000", "give at most"),

@@ -157,3 +157,17 @@ def test_confidence_is_the_weakest_sentences_whatever_the_length_penalty(transla
     results = [translator.translate_batch([text], beam_size=1, length_penalty=penalty)[0] for penalty in (0, 1)]
     easy, hard = (segment.confidence for segment in results[0].segments)
     assert 1 > easy > 0.9 > 0.7 > hard == results[0].confidence == pytest.approx(results[1].confidence)
+
+
+@pytest.mark.parametrize(
+    ("typed", "read"),
+    [
+        ("el nino vive en boston", "el niño vive en Boston"),
+        ("el nino está en boston", "el nino está en Boston"),
+        ("EL NIÑO VIVE EN BOSTON", "El niño vive en Boston"),
+        ("Yo NO vivo en «Boston»", 'Yo no vivo en "Boston"'),
+    ],
+)
+def test_the_model_reads_words_as_it_met_them(translator, typed, read):
+    [segment] = translator.translate_batch([typed])[0].segments
+    assert "".join(segment.source_tokens).replace("▁", " ").strip() == read
