@@ -42,6 +42,8 @@ def read_glossary(path: Path, languages: tuple[str, str]) -> dict[str, str]:
         first, earlier = terms.setdefault(term, (number, translation))
         if earlier != translation:
             raise InputError(f"{path} translates {term!r} in two ways, on lines {first:,} and {number:,}; keep one")
+    if not terms:
+        raise InputError(f"{path} has a header but no terms; add them, or leave the glossary out")
     return {term: translation for term, (_, translation) in terms.items()}
 
 

@@ -55,6 +55,7 @@ def test_every_way_of_writing_the_file_gives_the_same_terms(tmp_path, content, e
     ("content", "message"),
     [
         ("a b\nc d", "no line with two columns"),
+        ("source,target\n", "no terms"),
         ("a\tb\nc\nd\te", "line 2, lacks a column"),
         ("a,b\nc,d,e", "line 2, has more than two columns"),
         ("a\tb\nc\td\na\te", "on lines 1 and 3"),
