@@ -11,7 +11,7 @@ from edgenmt.runtime.model_info import read_model
 from edgenmt.runtime.shortlist import SHORTLIST_FILE, Shortlist
 from edgenmt.runtime.storage import FolderFormat
 
-BUNDLE = FolderFormat("bundle", "manifest.json", 1, "edgenmt export", BundleError)
+BUNDLE = FolderFormat("bundle", "manifest.json", 2, "edgenmt export", BundleError)
 ENCODER_FILE = "encoder.onnx"
 DECODER_STEP_FILE = "decoder_step.onnx"
 CHAR_DECODER_STEP_FILE = "char_decoder_step.onnx"
@@ -45,6 +45,7 @@ class Bundle:
         if self._manifest.get("precision") not in get_args(Precision):
             raise BUNDLE.damaged(folder / BUNDLE.index_file, "has no valid precision")
         self.precision: Precision = self._manifest["precision"]
+        self.version: int = self._manifest["format_version"]
         self._graphs: dict[str, bytes] = {}
         self._shortlist: Shortlist | None = None
 

@@ -39,20 +39,20 @@ def test_a_released_bundle_translates_and_passes_its_samples(folder):
 
 
 @pytest.mark.parametrize("shortlist", [True, False])
-@pytest.mark.parametrize("bundle", sorted(FIXTURES.glob("*/*/int8-bundle*")), ids=name_of)
+@pytest.mark.parametrize("bundle", sorted(FIXTURES.glob("*/*/int8-bundle")), ids=lambda path: name_of(path.parent))
 def test_a_released_int8_bundle_translates(bundle, shortlist):
     expected = json.loads((bundle.parent / "expected.json").read_text(encoding="utf-8"))
     translator = Translator(bundle, shortlist=shortlist)
     assert Bundle(bundle).read_shortlist()
-    assert [translator.translate(case["source"], beam_size=3) for case in expected] == [
-        case["text"] for case in expected
-    ]
+    sources, texts = ([case[side] for case in expected] for side in ("source", "text"))
+    assert [translator.translate(source, beam_size=3) for source in sources] == texts
+    assert [result.text for result in translator.translate_batch(sources, beam_size=3)] == texts
 
 
-@RELEASED
-def test_a_released_checkpoint_exports(folder, tmp_path):
-    export_bundle(folder / "checkpoint", tmp_path, "fp32")
-    assert_translates_as_released(tmp_path, folder)
+@pytest.mark.parametrize("checkpoint", sorted(FIXTURES.glob("*/*/checkpoint")), ids=lambda path: name_of(path.parent))
+def test_a_released_checkpoint_exports(checkpoint, tmp_path):
+    export_bundle(checkpoint, tmp_path, "fp32")
+    assert_translates_as_released(tmp_path, checkpoint.parent)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

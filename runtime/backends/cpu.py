@@ -65,8 +65,8 @@ class CpuBackend:
         self.lone_decoder: LoneDecoder | None = None
         if shortlist:
             token_rows = load_graph(bundle, TOKEN_ROWS_FILE, _open_session)
-            self._shortlister = Shortlister(shortlist, bundle.tokenizer.target.tokens, token_rows)
-            if bundle.has(LONE_ENCODER_FILE):  # a bundle may lack these, and is then only slower
+            self._shortlister = Shortlister(shortlist, bundle.tokenizer.target.tokens, token_rows, bundle.version)
+            if bundle.version >= 2:
                 files = LONE_ENCODER_FILE, LONE_GREEDY_STEP_FILE, LONE_BEAM_STEP_FILE
                 encoder, greedy_step, beam_step = (load_graph(bundle, name, _open_planned) for name in files)
                 sessions = LoneSessions(encoder, greedy_step, beam_step, self.sessions.speller)
