@@ -43,36 +43,72 @@ Threads = Annotated[int, Option(help="CPU threads to use.")]
 
 @app.command()
 def train(
-    src: Annotated[Path, Option(help="Source text, one sentence on each line.")],
-    tgt: Annotated[Path, Option(help="Its translation, line by line.")],
-    out: Annotated[Path, Option(help="The checkpoint folder to write.")],
-    dev_src: Annotated[Path | None, Option(help="Dev source. Default: held out of the training text.")] = None,
+    more_files: Annotated[list[Path] | None, Argument(metavar="[FILE]...", help="More for --corpus.")] = None,
+    out: Annotated[Path | None, Option(help="The checkpoint folder to write.")] = None,
+    corpus: Annotated[list[Path] | None, Option(help="A TSV, CSV, JSON Lines or TMX file, or several.")] = None,
+    src: Annotated[Path | None, Option(help="Or: source text, one sentence on each line.")] = None,
+    tgt: Annotated[Path | None, Option(help="Its translation, line by line.")] = None,
+    dev_corpus: Annotated[list[Path] | None, Option(help="Dev pairs. Default: held out of the training text.")] = None,
+    dev_src: Annotated[Path | None, Option(help="Or: dev source.")] = None,
     dev_tgt: Annotated[Path | None, Option(help="Dev translation.")] = None,
-    src_lang: Annotated[str | None, Option(help="Source language code. Default: a file ending such as .es.")] = None,
+    src_lang: Annotated[str | None, Option(help="Source language code. Default: as the files say.")] = None,
     tgt_lang: Annotated[str | None, Option(help="Target language code.")] = None,
+    columns: Annotated[str | None, Option(metavar="SOURCE,TARGET", help="Column names or numbers, or keys.")] = None,
+    encoding: Encoding = None,
+    quotes: Annotated[Literal["auto", "csv", "text"] | None, Option(help='Whether " encloses cells.')] = None,
+    max_characters: Annotated[int | None, Option(help="Leave out a pair with a longer side. Default: 2000.")] = None,
+    max_length_ratio: Annotated[float | None, Option(help="Or with sides this unlike; 0 is off. Default: 3.")] = None,
+    keep_duplicates: Annotated[bool | None, Option(help="Train on a repeated pair each time.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Read and clean the text, report, and stop.")] = False,
+    config: Annotated[Path | None, Option(help="A TOML file of these settings. Flags win over it.")] = None,
+    preset: Annotated[Literal["tiny", "small", "base", "large", "course"] | None, Option(help="Default: base.")] = None,
     arch: Annotated[Literal["subword", "word", "char"] | None, Option(help="Default: subword.")] = None,
     init: Annotated[Path | None, Option(help="A checkpoint to fine-tune.")] = None,
+    keep_vocabulary: Annotated[bool | None, Option(help="With --init, add no new words or characters.")] = None,
+    resume: Annotated[bool | None, Option("--resume", help="Go on with the run in --out.")] = None,
     max_minutes: Annotated[float | None, Option(help="Fit the run to this time. Default: until dev stalls.")] = None,
     max_steps: Annotated[int | None, Option(help="Fit the run to this many updates.")] = None,
-    seed: Annotated[int, Option(help="Seed of the weights, the dev split and the data order.")] = 1,
-    device: Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto takes CUDA where there is one.")] = "auto",
+    seed: Annotated[int | None, Option(help="Seed of the weights, the dev split and the order. Default: 1.")] = None,
+    device: Annotated[Literal["auto", "cpu", "cuda"] | None, Option(help="Default: CUDA where there is one.")] = None,
+    precision: Annotated[Literal["fp32", "bf16", "fp16"] | None, Option(help="For GPUs. Default: fp32.")] = None,
     threads: Annotated[int | None, Option(help="CPU threads to use. Default: all cores.")] = None,
     vocab_size: Annotated[int | None, Option(help="Most tokens in a vocabulary. Default: fits the corpus.")] = None,
     hidden_size: Annotated[int | None, Option(help="Width of embeddings and LSTMs. Default: 256.")] = None,
     max_word_length: Annotated[int | None, Option(help="For char: longest word, with 2 marks. Default: 32.")] = None,
-    batch_tokens: Annotated[int | None, Option(help="Tokens in a batch. Default: up to 1600.")] = None,
+    batch_tokens: Annotated[int | None, Option(help="Tokens in a batch. Default: up to 1600 a process.")] = None,
+    batch_sentences: Annotated[int | None, Option(help="Or: sentences in a batch, of any length.")] = None,
     learning_rate: Annotated[float | None, Option(help="Peak rate. Default: 0.004, or 0.001 with --init.")] = None,
     dropout: Annotated[float | None, Option(help="Default: 0.3, or 0.15 from 50,000 pairs.")] = None,
-    save_fp16: Annotated[bool, Option("--save-fp16", help="Store the weights at half the size.")] = False,
+    validation_steps: Annotated[int | None, Option(help="Steps between dev scorings. Default: an epoch.")] = None,
+    save_minutes: Annotated[float | None, Option(help="Time between saves. Default: 2.")] = None,
+    save_fp16: Annotated[bool | None, Option(help="Store the weights at half the size.")] = None,
 ) -> None:
     """Train a model on parallel text."""
-    options = dict(locals())
+    flags = {name: value for name, value in locals().items() if name not in ("more_files", "config", "dry_run")}
+    if more_files and not corpus:
+        raise InputError(f"{more_files[0]} follows no flag; give it as --corpus {shlex.quote(str(more_files[0]))}")
+    if more_files and dev_corpus:
+        raise InputError(f"{more_files[0]} could be training or dev text; put --corpus or --dev-corpus before it")
+    flags["corpus"] = [*(corpus or ()), *(more_files or ())]
     with optional_imports():
-        from edgenmt.toolkit.settings import TrainingSettings
+        from edgenmt.toolkit.errors import TrainingInterrupted
+        from edgenmt.toolkit.gathering import gather_settings
+        from edgenmt.toolkit.team import is_leader
+        from edgenmt.toolkit.train import rehearse
         from edgenmt.toolkit.train import train as run_training
 
-    best = run_training(TrainingSettings(**options))
-    print(f"wrote {out}: step {best.step:,}, dev perplexity {best.perplexity:.2f}")
+    settings = gather_settings(flags, config, needs_out=not dry_run)
+    if dry_run:
+        print(rehearse(settings))
+        return
+    try:
+        best = run_training(settings)
+    except TrainingInterrupted as stop:
+        if is_leader():
+            print(stop, file=sys.stderr)
+        raise typer.Exit(stop.exit_status) from None
+    if is_leader():
+        print(f"wrote {settings.out}: step {best.step:,}, dev perplexity {best.perplexity:.2f}")
 
 
 @app.command()

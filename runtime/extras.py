@@ -10,9 +10,7 @@ _EXTRA_OF = {
     "onnxruntime_ep_webgpu": "webgpu",
     "cuda": "jetson",  # this extra is cuda-bindings alone, so it leaves any TensorRT as it is
     "sacrebleu": "eval",
-    "torch": "train",
-    "onnx": "train",
-    "safetensors": "train",
+    **dict.fromkeys(("torch", "onnx", "safetensors", "babel", "matplotlib", "py3langid", "tomlkit"), "train"),
 }
 _ONNXRUNTIME_EXTRA_OF = {"cuda": "gpu", "webgpu": "webgpu"}
 

@@ -1,13 +1,16 @@
 """Checkpoints and bundles on disk: folders with a JSON index, which appear whole or not at all."""
 
+import ctypes
+import glob
 import hashlib
 import json
 import os
 import re
 import secrets
 import shutil
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,12 +18,31 @@ from typing import Any, TypeVar
 from edgenmt.runtime.errors import InputError
 
 _PLAIN_NAME = re.compile(r"\w[\w.-]*")
+# File managers leave these in a folder that was only looked at.
+_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+_CURRENT_FOLDER = -100  # AT_FDCWD
+_EXCHANGE = 2  # RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS
 Parsed = TypeVar("Parsed")
 
 
 def temporary_sibling(path: Path) -> Path:
     """A free name on the same file system, so that renaming it to `path` is atomic."""
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete the temporary siblings that a killed writer left."""
+    folder = folder.resolve()
+    _recover_folder(folder)
+    for path in (_aside(folder), *folder.parent.glob(f".{glob.escape(folder.name)}.{'[0-9a-f]' * 8}.tmp")):
+        with suppress(OSError):
+            # Renamed first, so that a writer which is still alive fails, and never publishes half a folder.
+            shutil.rmtree(path.rename(temporary_sibling(folder)))
+
+
+def is_vacant(folder: Path) -> bool:
+    _recover_folder(folder)
+    return not folder.exists() or (folder.is_dir() and not _names_in(folder))
 
 
 @dataclass(frozen=True)
@@ -66,28 +88,37 @@ class FolderFormat:
     def damaged(self, path: Path, fault: str) -> InputError:
         return self.error(f"{path} {fault}; copy the {self.kind} again, or make a new one with `{self.made_by}`")
 
-    def check_destination(self, folder: Path) -> None:
-        """Refuse, before any work, a place that cannot be written or that holds something else."""
+    def check_destination(self, folder: Path, *, keep_others: bool = False) -> list[str]:
+        """Refuse, before any work, a place that cannot be written or that holds something else.
+
+        With `keep_others`, what the user has put into a folder of this kind is returned by name, and not refused.
+        """
         folder = folder.resolve()
         parent = next(parent for parent in (*folder.parents, folder) if parent.exists())
         if not parent.is_dir() or not os.access(parent, os.W_OK):
             raise InputError(f"cannot write {folder}: {parent} is not a writable folder; choose another place")
-        if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
-            return
+        if os.path.ismount(folder):
+            raise InputError(f"{folder} is a mount point, which cannot be replaced; choose a folder inside it")
+        if is_vacant(folder):
+            return []
         try:
             index = self._read_any_version(folder)
         except InputError:
             raise InputError(f"{folder} exists and is not a {self.kind}; choose a new or empty folder") from None
-        if others := sorted({path.name for path in folder.iterdir()} - {self.index_file, *index["files"]}):
+        others = sorted(_names_in(folder) - {self.index_file, *index["files"]})
+        if others and not keep_others:
             raise InputError(
                 f"{folder} holds {others[0]}, which replacing the {self.kind} would delete; "
                 "move it away or choose another folder"
             )
+        return others
 
     @contextmanager
-    def stage(self, folder: Path, fields: Mapping[str, Any], files: Mapping[str, bytes]) -> Iterator[Path]:
+    def stage(
+        self, folder: Path, fields: Mapping[str, Any], files: Mapping[str, bytes], *, keep_others: bool = False
+    ) -> Iterator[Path]:
         """Write the folder under a temporary name, and move it into place if the block raises nothing."""
-        self.check_destination(folder)
+        others = self.check_destination(folder, keep_others=keep_others)
         folder = folder.resolve()
         checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
         index = {"format": f"edgenmt-{self.kind}", "format_version": self.version, **fields, "files": checksums}
@@ -99,12 +130,15 @@ class FolderFormat:
                     stream.write(content)
                     stream.flush()
                     os.fsync(stream.fileno())
+            for name in set(others) - set(files):
+                _carry_over(folder / name, staged / name)
             yield staged
             _replace_folder(staged, folder)
         finally:
             shutil.rmtree(staged, ignore_errors=True)
 
     def _read_any_version(self, folder: Path) -> dict[str, Any]:
+        _recover_folder(folder)
         path = folder / self.index_file
         if not path.is_file():
             fault = f"has no {self.index_file}" if folder.exists() else "does not exist"
@@ -123,16 +157,67 @@ class FolderFormat:
         return index
 
 
+def _names_in(folder: Path) -> set[str]:
+    return {path.name for path in folder.iterdir()} - _LITTER
+
+
+def _carry_over(old: Path, new: Path) -> None:
+    if old.is_symlink():
+        new.symlink_to(old.readlink())
+    elif old.is_dir():
+        new.mkdir()
+        for path in old.iterdir():
+            _carry_over(path, new / path.name)
+    else:
+        try:
+            os.link(old, new)  # a log that is still being written stays the same file
+        except OSError:
+            shutil.copy2(old, new)
+
+
 def _replace_folder(new: Path, folder: Path) -> None:
+    """A kill at any moment leaves the old folder or the new one. The caller deletes whatever is left at `new`."""
+    _sync(new)
     if not folder.exists():
         new.rename(folder)
-        return
-    # A folder cannot be renamed over a full one, so the old one steps aside until the new one is in place.
-    old = temporary_sibling(folder)
-    try:
-        folder.rename(old)
-        new.rename(folder)
-    finally:
-        if not folder.exists():
-            old.rename(folder)
-        shutil.rmtree(old, ignore_errors=True)
+    elif not _exchange(new, folder):
+        # A folder cannot be renamed over a full one, so the old one steps aside, to where a reader looks for it.
+        shutil.rmtree(_aside(folder), ignore_errors=True)
+        try:
+            folder.rename(_aside(folder))
+            new.rename(folder)
+        finally:
+            _recover_folder(folder)
+    _sync(folder.parent)
+    with suppress(OSError):
+        _aside(folder).rename(new)  # at once, so that half a folder is never there to be recovered
+
+
+def _recover_folder(folder: Path) -> None:
+    """Bring back a folder whose writer died between its two renames."""
+    if not folder.exists():
+        with suppress(OSError, ValueError):
+            _aside(folder.resolve()).rename(folder.resolve())
+
+
+def _aside(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.previous")
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two names in one step. Windows and network file systems cannot."""
+    if sys.platform == "win32":
+        return False
+    library, paths = ctypes.CDLL(None), (os.fsencode(first), os.fsencode(second))
+    if hasattr(library, "renameat2"):
+        return not library.renameat2(_CURRENT_FOLDER, paths[0], _CURRENT_FOLDER, paths[1], _EXCHANGE)
+    return hasattr(library, "renamex_np") and not library.renamex_np(*paths, _EXCHANGE)
+
+
+def _sync(folder: Path) -> None:
+    with suppress(OSError):  # not every system can open or sync a folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

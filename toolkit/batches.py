@@ -1,7 +1,6 @@
 """Groups pairs into padded batches of like length."""
 
-import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,11 +10,7 @@ from edgenmt.runtime.arrays import pad_rows
 from edgenmt.runtime.text.reserved import BOS, EOS
 from edgenmt.runtime.text.tokenizer import TokenBatch, Tokenizer
 from edgenmt.runtime.text.vocabularies import Sentence
-from edgenmt.toolkit.augmentation import augment
 from edgenmt.toolkit.corpus import Pair
-
-# Pairs are sorted by length this many at a time, which bounds the memory that their tokens take.
-_POOL_PAIRS = 50_000
 
 Example = tuple[Sentence, Sentence]
 
@@ -69,16 +64,3 @@ def group_by_length(examples: Iterable[Example], batch_tokens: int) -> list[list
             longest = length
         groups[-1].append(example)
     return groups
-
-
-def shuffled_epoch(
-    tokenizer: Tokenizer, pairs: Sequence[Pair], batch_tokens: int, rng: random.Random
-) -> Iterator[list[Example]]:
-    """One pass over the corpus, freshly shuffled and augmented."""
-    shuffled = rng.sample(pairs, len(pairs))
-    pools = 1 + len(pairs) // _POOL_PAIRS
-    for pool in range(pools):
-        examples = (encode_pair(tokenizer, augment(pair, rng)) for pair in shuffled[pool::pools])
-        groups = group_by_length(examples, batch_tokens)
-        rng.shuffle(groups)
-        yield from groups

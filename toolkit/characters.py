@@ -13,6 +13,11 @@ KERNEL_WIDTH = 5
 _LENGTH_BUCKETS = 4
 
 
+def full_precision(tensor: Tensor) -> torch.autocast:
+    """For `nn.LSTM` in mixed precision: its bf16 kernels are missing from many builds of PyTorch."""
+    return torch.autocast(tensor.device.type, enabled=False)
+
+
 class CharacterCNN(nn.Module):
     """A word's embedding from its spelling: convolution, maximum and a highway layer."""
 
@@ -45,7 +50,8 @@ class CharacterDecoder(nn.Module):
     def forward(self, previous: Tensor, outputs: Tensor) -> Tensor:
         """Logits (words, characters, alphabet) for the character after each of `previous`."""
         state = outputs.unsqueeze(0).contiguous()
-        states, _ = self.lstm(self.characters(previous), (state, state))
+        with full_precision(state):
+            states, _ = self.lstm(self.characters(previous), (state, state))
         logits: Tensor = self.projection(states)
         return logits
 

@@ -26,17 +26,26 @@ class Model:
     shortlist: Shortlist | None = None
 
 
-def save_checkpoint(model: Model, folder: Path, training: Mapping[str, object], *, fp16: bool = False) -> None:
-    """`training` is a record for people to read; loading does not use it."""
+def save_checkpoint(
+    model: Model,
+    folder: Path,
+    training: Mapping[str, object],
+    *,
+    fp16: bool = False,
+    more_files: Mapping[str, bytes] | None = None,
+    keep_others: bool = False,
+) -> None:
+    """`training` and `more_files` are the record of a run; loading the model does not use them."""
     dtype = torch.float16 if fp16 else torch.float32
     weights = {name: tensor.to("cpu", dtype, copy=True) for name, tensor in model.network.state_dict().items()}
     files = {
         _WEIGHTS_FILE: safetensors.torch.save(weights),
         tokenizer_file(model.info.architecture): model.tokenizer.content,
+        **(more_files or {}),
     }
     if model.shortlist:
         files[SHORTLIST_FILE] = model.shortlist.serialize()
-    with CHECKPOINT.stage(folder, {**asdict(model.info), "training": training}, files):
+    with CHECKPOINT.stage(folder, {**asdict(model.info), "training": training}, files, keep_others=keep_others):
         pass
 
 

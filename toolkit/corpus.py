@@ -1,21 +1,19 @@
-"""Reads parallel text and holds out a dev set."""
+"""Sentence pairs in memory, and the dev set held out of them."""
 
-import logging
+import hashlib
 import random
-from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, overload
 
-from edgenmt.runtime.text.lines import read_aligned_lines
-from edgenmt.runtime.text.normalize import normalize
+import numpy as np
+from numpy.typing import NDArray
+
 from edgenmt.toolkit.errors import CorpusError
 
-logger = logging.getLogger(__name__)
-
-# Far beyond any sentence. Attention's cost grows with the square of the length, so one such line could stall a run.
-_MAX_CHARACTERS = 2000
 _DEV_SHARE = 0.1
 _MAX_DEV_SOURCES = 1000
+_ROWS_AT_ONCE = 1 << 16
 
 
 class Pair(NamedTuple):
@@ -23,31 +21,70 @@ class Pair(NamedTuple):
     target: str
 
 
-def read_corpus(source: Path, target: Path) -> list[Pair]:
-    pairs: list[Pair] = []
-    left_out: dict[str, list[int]] = {}
-    for number, sides in enumerate(zip(*read_aligned_lines(source, target), strict=True), 1):
-        pair = Pair(*map(normalize, sides))
-        if not all(pair):
-            left_out.setdefault("a blank side", []).append(number)
-        elif max(map(len, pair)) > _MAX_CHARACTERS:
-            left_out.setdefault(f"a side of over {_MAX_CHARACTERS:,} characters", []).append(number)
-        else:
-            pairs.append(pair)
-    if not pairs:
-        raise CorpusError(
-            f"every pair of {source} and {target} has {' or '.join(left_out)}; give one sentence on each line of both"
-        )
-    for reason, numbers in left_out.items():
-        logger.warning(f"{source}: pairs left out for {reason}: {len(numbers):,}, the first at line {numbers[0]:,}")
-    return pairs
+class Corpus(Sequence[Pair]):
+    """Pairs as one run of UTF-8. As Python objects, each would take some 200 bytes more than its text."""
+
+    def __init__(self, text: bytearray, bounds: NDArray[np.int64]) -> None:
+        self._text = text
+        self._bounds = bounds  # (pairs, 3): where the source starts, where the target starts, and where that ends
+
+    @classmethod
+    def of(cls, pairs: Iterable[Pair]) -> "Corpus":
+        text, bounds = bytearray(), array("q")
+        for source, target in pairs:
+            bounds.append(len(text))
+            text += source.encode()
+            bounds.append(len(text))
+            text += target.encode()
+            bounds.append(len(text))
+        return cls(text, np.frombuffer(bounds, np.int64).reshape(-1, 3))
+
+    def __len__(self) -> int:
+        return len(self._bounds)
+
+    @overload
+    def __getitem__(self, index: int) -> Pair: ...
+
+    @overload
+    def __getitem__(self, index: slice | NDArray[np.bool_]) -> "Corpus": ...
+
+    def __getitem__(self, index: int | slice | NDArray[np.bool_]) -> "Pair | Corpus":
+        if isinstance(index, slice | np.ndarray):
+            return Corpus(self._text, self._bounds[index])
+        start, middle, end = self._bounds[index].tolist()
+        return Pair(self._text[start:middle].decode(), self._text[middle:end].decode())
+
+    def __iter__(self) -> Iterator[Pair]:
+        text = self._text
+        return (Pair(text[start:middle].decode(), text[middle:end].decode()) for start, middle, end in self._rows())
+
+    def sizes(self) -> NDArray[np.float32]:
+        """(pairs, 2): the bytes of each source and target."""
+        return np.diff(self._bounds).astype(np.float32)
+
+    def fingerprint(self) -> str:
+        """Saved runs depend on this staying as it is."""
+        digest = hashlib.sha256()
+        for start, middle, end in self._rows():
+            digest.update(self._text[start:middle] + b"\t" + self._text[middle:end] + b"\n")
+        return digest.hexdigest()
+
+    def _rows(self) -> Iterator[list[int]]:
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            yield from self._bounds[start : start + _ROWS_AT_ONCE].tolist()
 
 
-def hold_out_dev(pairs: Sequence[Pair], seed: int) -> tuple[list[Pair], list[Pair]]:
+def shuffled_indexes(count: int, rng: random.Random) -> Sequence[int]:
+    return array("q", rng.sample(range(count), count))
+
+
+def hold_out_dev(pairs: Corpus, seed: int) -> tuple[Corpus, Corpus]:
     """Split into training and dev pairs. All translations of one source stay together, so dev is really unseen."""
-    sources = list(dict.fromkeys(pair.source for pair in pairs))
-    if len(sources) < 2:
+    hashes = np.fromiter((hash(pair.source) for pair in pairs), np.int64, len(pairs))
+    # Hashes differ from one process to the next, so sources are chosen by where they first stand.
+    firsts = np.sort(np.unique(hashes, return_index=True)[1])
+    if len(firsts) < 2:
         raise CorpusError("the corpus has only one sentence, so none is left for a dev set; give more text")
-    count = max(1, min(_MAX_DEV_SOURCES, int(len(sources) * _DEV_SHARE)))
-    held = set(random.Random(seed).sample(sources, count))
-    return [pair for pair in pairs if pair.source not in held], [pair for pair in pairs if pair.source in held]
+    count = max(1, min(_MAX_DEV_SOURCES, int(len(firsts) * _DEV_SHARE)))
+    held = np.isin(hashes, hashes[firsts[random.Random(seed).sample(range(len(firsts)), count)]])
+    return pairs[~held], pairs[held]

@@ -13,3 +13,11 @@ class CheckpointError(InputError):
 
 class TrainingError(EdgeNMTError, RuntimeError):
     """Training could not go on."""
+
+
+class TrainingInterrupted(TrainingError):
+    """A signal stopped the run."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.exit_status = 128 + signal_number  # as a shell reports a process that the signal ended

@@ -10,7 +10,7 @@ from edgenmt.runtime.shortlist import Shortlist
 from edgenmt.runtime.text.reserved import RESERVED_TOKENS
 from edgenmt.runtime.text.tokenizer import Tokenizer
 from edgenmt.toolkit.augmentation import type_carelessly
-from edgenmt.toolkit.corpus import Pair
+from edgenmt.toolkit.corpus import Pair, shuffled_indexes
 
 # A common token is scored in one packed product for the whole batch, and costs a small part of what an own one does.
 _COMMON_TOKENS = 512
@@ -27,7 +27,7 @@ def learn_shortlist(tokenizer: Tokenizer, pairs: Sequence[Pair], earlier: Shortl
     rng, size = random.Random(0), len(tokenizer.target.tokens)
     source_ids, sources, targets, links = {_NO_WORD: 0}, [], [], 0
     sightings: dict[str, int] = {}
-    for pair in rng.sample(pairs, len(pairs)):
+    for pair in map(pairs.__getitem__, shuffled_indexes(len(pairs), rng)):
         texts = [pair.source, type_carelessly(pair.source, rng)] if rng.random() < _CARELESS_SHARE else [pair.source]
         variants = [dict.fromkeys(tokenizer.source.encode(text).tokens) for text in texts]
         for token in {token for tokens in variants for token in tokens}:

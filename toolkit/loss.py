@@ -37,6 +37,7 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
     """`cross_entropy(outputs @ weight.T, labels, reduction="sum")`, with the gradients made in the same pass.
 
     Autograd would make and walk several (tokens, vocabulary) tensors, which costs more than the products do.
+    In mixed precision, only the products are narrow.
     """
 
     @staticmethod
@@ -44,13 +45,16 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
         chunk = len(outputs) if outputs.is_cuda else _CPU_CHUNK_TOKENS
         loss, output_gradients, weight_gradient = outputs.new_zeros(()), [], torch.zeros_like(weight)
         for rows, wanted in zip(torch.split(outputs, chunk), torch.split(labels.unsqueeze(1), chunk), strict=True):
-            log_probabilities = (rows @ weight.T).log_softmax(dim=1)
+            log_probabilities = (rows @ weight.T).to(weight.dtype).log_softmax(dim=1)
             loss -= (1 - smoothing) * log_probabilities.gather(1, wanted).sum()
             loss -= smoothing * log_probabilities.sum() / len(weight)
             gradient = log_probabilities.exp_().sub_(smoothing / len(weight))
             gradient.scatter_add_(1, wanted, gradient.new_full(wanted.shape, smoothing - 1))
-            output_gradients.append(gradient @ weight)
-            weight_gradient.addmm_(gradient.T, rows)
+            output_gradients.append((gradient @ weight).to(outputs.dtype))
+            if torch.is_autocast_enabled(outputs.device.type):  # which passes over a product made in place
+                weight_gradient += gradient.T @ rows
+            else:
+                weight_gradient.addmm_(gradient.T, rows)
         context.save_for_backward(torch.cat(output_gradients), weight_gradient)
         return loss
 

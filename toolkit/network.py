@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from edgenmt.runtime.text.tokenizer import Tokenizer
 from edgenmt.toolkit.batches import Batch, Tokens
-from edgenmt.toolkit.characters import MASKED, CharacterCNN, CharacterDecoder
+from edgenmt.toolkit.characters import MASKED, CharacterCNN, CharacterDecoder, full_precision
 
 _INITIAL_RANGE = 0.1
 # With small character embeddings all words start out alike, and `char` takes many epochs to begin reading the source.
@@ -45,15 +45,18 @@ class Encoder(nn.Module):
 
     def forward(self, embedded: Tensor, lengths: Tensor) -> tuple[Memory, State]:
         padding = torch.arange(embedded.shape[1]) >= lengths.unsqueeze(1)  # (batch, source)
-        if padding.any():
-            packed, (h, c) = self.lstm(pack_padded_sequence(embedded, lengths, batch_first=True, enforce_sorted=False))
-            states, _ = pad_packed_sequence(packed, batch_first=True)  # (batch, source, 2 * hidden)
-        else:
-            # On a CPU, only unpacked input reaches the fused kernel.
-            states, (h, c) = self.lstm(embedded)
+        with full_precision(embedded):
+            embedded = embedded.to(self.keys.weight.dtype)
+            if padding.any():
+                packed = pack_padded_sequence(embedded, lengths, batch_first=True, enforce_sorted=False)
+                packed, (h, c) = self.lstm(packed)
+                states, _ = pad_packed_sequence(packed, batch_first=True)  # (batch, source, 2 * hidden)
+            else:
+                # On a CPU, only unpacked input reaches the fused kernel.
+                states, (h, c) = self.lstm(embedded)
         memory = Memory(self.keys(states), self.values(states), padding.to(states) * MASKED)
         h, c = self.first_h(torch.cat(h.unbind(), dim=1)), self.first_c(torch.cat(c.unbind(), dim=1))
-        return memory, State(h, c, torch.zeros_like(h))
+        return memory, State(h.to(states), c.to(states), torch.zeros_like(h, dtype=states.dtype))
 
 
 class Decoder(nn.Module):
@@ -85,7 +88,10 @@ class Decoder(nn.Module):
 
 
 class Seq2Seq(nn.Module):
-    def __init__(self, tokenizer: Tokenizer, embedding_size: int, hidden_size: int) -> None:
+    def __init__(
+        self, tokenizer: Tokenizer, embedding_size: int, hidden_size: int, *, starts_plain: bool = False
+    ) -> None:
+        """`starts_plain` draws every weight from one range, as the course does."""
         super().__init__()
         self._architecture = tokenizer.architecture
         self.encoder = Encoder(embedding_size, hidden_size)
@@ -107,6 +113,7 @@ class Seq2Seq(nn.Module):
             bound = _INITIAL_CHARACTER_RANGE if name.endswith("characters.weight") else _INITIAL_RANGE
             if parameter is self.vocabulary.weight:
                 bound = max(bound, _INITIAL_LOGIT_RANGE / hidden_size)
+            bound = _INITIAL_RANGE if starts_plain else bound
             nn.init.uniform_(parameter, -bound, bound)
 
     def set_dropout(self, rate: float) -> None:

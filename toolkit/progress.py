@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from contextlib import suppress
 
 logger = logging.getLogger(__name__)
 
@@ -15,8 +16,8 @@ _CLEAR_LINE = "\r\033[K"
 class Progress:
     """A line that redraws itself on a terminal; elsewhere, a log line each minute."""
 
-    def __init__(self) -> None:
-        self._on_terminal = sys.stderr.isatty()
+    def __init__(self, *, is_shown: bool) -> None:
+        self._on_terminal = is_shown and sys.stderr.isatty()
         self._start = self._shown = time.monotonic()
         self._tokens = 0
 
@@ -32,11 +33,16 @@ class Progress:
         line = f"{position}, {self.tokens_per_second:,.0f} tokens/s" + ("" if spent is None else f", {spent:.0%}")
         if self._on_terminal:
             bar = "" if spent is None else f"[{'#' * int(spent * _BAR_WIDTH):{_BAR_WIDTH}}] "
-            print(_CLEAR_LINE + bar + line, end="", file=sys.stderr, flush=True)
+            _redraw(bar + line)
         else:
             logger.info(line)
 
     def clear(self) -> None:
         self._shown = time.monotonic()
         if self._on_terminal:
-            print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
+            _redraw("")
+
+
+def _redraw(line: str) -> None:
+    with suppress(OSError):  # a terminal that has been closed must not keep the run from saving
+        print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)

@@ -1,25 +1,28 @@
-"""Sets a training run up: checks the input, then makes or loads the model."""
+"""Sets a training run up: checks the input, then starts a run or takes one up again."""
 
+import json
 import logging
-import re
 import time
-from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 
 import torch
 
-from edgenmt.runtime.errors import InputError
-from edgenmt.runtime.model_info import UNDETERMINED_LANGUAGE, ModelInfo
-from edgenmt.toolkit.checkpoint import CHECKPOINT, Model, load_checkpoint
-from edgenmt.toolkit.corpus import Pair, hold_out_dev, read_corpus
+from edgenmt.runtime.storage import remove_leftovers
+from edgenmt.toolkit.checkpoint import Model, load_checkpoint
+from edgenmt.toolkit.data.dataset import load_dataset
+from edgenmt.toolkit.dev_score import DevScore
 from edgenmt.toolkit.errors import TrainingError
 from edgenmt.toolkit.lexicon import learn_shortlist
-from edgenmt.toolkit.network import Seq2Seq
-from edgenmt.toolkit.recipe import HIDDEN_SIZE, MAX_WORD_LENGTH, fit_recipe
-from edgenmt.toolkit.settings import Device, TrainingSettings
-from edgenmt.toolkit.trainer import DevScore, Trainer
-from edgenmt.toolkit.vocabulary import learn_tokenizer
+from edgenmt.toolkit.recipe import Recipe, fit_recipe
+from edgenmt.toolkit.resuming import find_earlier_run, init_fingerprint, require_same_data, resumed_settings
+from edgenmt.toolkit.run_folder import Record, RunWriter, read_progress
+from edgenmt.toolkit.saver import Saver
+from edgenmt.toolkit.settings import TrainingSettings
+from edgenmt.toolkit.starting import adapt_model, load_for_fine_tuning, new_model
+from edgenmt.toolkit.team import Team, join_team
+from edgenmt.toolkit.trainer import Trainer
+from edgenmt.toolkit.updater import require_precision
 
 logger = logging.getLogger(__name__)
 
@@ -31,67 +34,71 @@ def train(settings: TrainingSettings) -> DevScore:
     torch.set_flush_denormal(True)
     if settings.threads:
         torch.set_num_threads(settings.threads)
-    CHECKPOINT.check_destination(settings.out)
-    device = _choose_device(settings.device)
-    pairs = read_corpus(settings.src, settings.tgt)
-    if settings.dev_src and settings.dev_tgt:
-        dev_pairs = read_corpus(settings.dev_src, settings.dev_tgt)
-    else:
-        pairs, dev_pairs = hold_out_dev(pairs, settings.seed)
+    with join_team(settings.device) as team:
+        require_precision(settings.precision, team.device)
+        record = find_earlier_run(settings) if team.is_leader or settings.resume else None
+        if team.is_leader:
+            remove_leftovers(settings.out)
+        team.require_same("saved run", repr(record and (record.status, record.steps_done)).encode())
+        try:
+            return _resume(settings, record, team) if record else _start(settings, team, started)
+        except RuntimeError as error:
+            # Only CUDA's has a class of its own.
+            if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
+                raise
+            raise TrainingError(f"{team.device} ran out of memory; lower --batch-tokens or --hidden-size") from error
 
+
+def rehearse(settings: TrainingSettings) -> str:
+    """Read and clean the text as `train` would, and write nothing. Returns a line for each part."""
+    dataset = load_dataset(settings, load_for_fine_tuning(settings, settings.init).info if settings.init else None)
+    parts = {"training": dataset.training, "dev": dataset.dev}
+    return "\n".join(f"{name}: {len(pairs):,} pairs, SHA-256 {pairs.fingerprint()}" for name, pairs in parts.items())
+
+
+def _start(settings: TrainingSettings, team: Team, started: float) -> DevScore:
+    earlier = load_for_fine_tuning(settings, settings.init) if settings.init else None
+    dataset = load_dataset(settings, earlier.info if earlier else None)
     torch.manual_seed(settings.seed)
-    model = _load_model(settings, settings.init) if settings.init else _new_model(settings, pairs)
+    model = adapt_model(earlier, settings, dataset) if earlier else new_model(settings, dataset)
     # A list from the fine-tuning corpus alone would ban most of what the model knows.
-    if model.shortlist or not settings.init:
-        model = replace(model, shortlist=learn_shortlist(model.tokenizer, pairs, model.shortlist))
-    recipe = fit_recipe(settings, model.tokenizer, pairs)
+    if team.is_leader and (model.shortlist or not earlier):
+        model = replace(model, shortlist=learn_shortlist(model.tokenizer, dataset.training, model.shortlist))
+    recipe = fit_recipe(settings, model.tokenizer, dataset.training, team.size)
+    fingerprints = dataset.fingerprints() | init_fingerprint(settings)
+    _agree_on(model, settings, recipe, fingerprints, team)
+    saver = Saver(RunWriter(settings, recipe, fingerprints), settings.out, saved_step=None)
+    return Trainer(model, settings, recipe, team, saver, started).run(dataset)
+
+
+def _resume(settings: TrainingSettings, record: Record, team: Team) -> DevScore:
+    model = load_checkpoint(settings.out)
+    settings = resumed_settings(settings, record, model.info)
+    dataset = load_dataset(settings, model.info if settings.init else None)
+    require_same_data(settings, record, dataset.fingerprints())
+    if record.status == "finished" and record.best:
+        logger.info(f"the run in {settings.out} has already finished")
+        return record.best
+    state, tensors = read_progress(settings.out)
+    _agree_on(model, settings, record.recipe, record.fingerprints, team)
+    saver = Saver(RunWriter(settings, record.recipe, record.fingerprints), settings.out, state.step)
+    trainer = Trainer(model, settings, record.recipe, team, saver, time.monotonic())
+    trainer.restore(state, tensors)
+    del tensors
+    return trainer.run(dataset)
+
+
+def _agree_on(
+    model: Model, settings: TrainingSettings, recipe: Recipe, fingerprints: Mapping[str, str], team: Team
+) -> None:
+    """Each process reads the text and learns the vocabulary for itself, so they must be seen to match."""
+    shared = [asdict(model.info), asdict(recipe), settings.seed, settings.max_steps, settings.max_minutes]
+    team.require_same("data", json.dumps(fingerprints).encode())
+    team.require_same("settings", json.dumps([*shared, settings.precision, settings.save_minutes]).encode())
+    team.require_same("vocabulary", model.tokenizer.content)
     parameters = sum(parameter.numel() for parameter in model.network.parameters())
     logger.info(
-        f"{model.info.architecture} model, {model.info.source_language} to {model.info.target_language}, "
-        f"{parameters / 1e6:.1f}M parameters, target vocabulary {len(model.tokenizer.target.tokens):,}; "
-        f"{len(pairs):,} training pairs, {len(dev_pairs):,} {'given' if settings.dev_src else 'held out'} for dev; "
-        f"on {device}"
+        f"{model.info.architecture} model, {parameters / 1e6:.1f}M parameters, "
+        f"target vocabulary {len(model.tokenizer.target.tokens):,}; on {team.device.type} in {settings.precision}"
+        + (f", in {team.size} processes" if team.size > 1 else "")
     )
-    try:
-        return Trainer(model, settings, recipe, device, started).run(pairs, dev_pairs)
-    except RuntimeError as error:
-        # Only CUDA's has a class of its own.
-        if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
-            raise
-        raise TrainingError(f"{device} ran out of memory; lower --batch-tokens or --hidden-size") from error
-
-
-def _choose_device(name: Device) -> torch.device:
-    if name != "cpu" and torch.cuda.is_available():
-        return torch.device("cuda")
-    if name == "cuda":
-        raise InputError("PyTorch sees no CUDA device; install a CUDA build of torch and a driver, or use --device cpu")
-    return torch.device("cpu")
-
-
-def _new_model(settings: TrainingSettings, pairs: Sequence[Pair]) -> Model:
-    architecture, size = settings.arch or "subword", settings.hidden_size or HIDDEN_SIZE
-    languages = settings.src_lang or _language_of(settings.src), settings.tgt_lang or _language_of(settings.tgt)
-    tokenizer = learn_tokenizer(architecture, pairs, settings.vocab_size, settings.max_word_length or MAX_WORD_LENGTH)
-    return Model(ModelInfo(architecture, *languages, size, size), tokenizer, Seq2Seq(tokenizer, size, size))
-
-
-def _load_model(settings: TrainingSettings, folder: Path) -> Model:
-    model = load_checkpoint(folder)
-    for flag, asked, actual in (
-        ("--arch", settings.arch, model.info.architecture),
-        ("--hidden-size", settings.hidden_size, model.info.hidden_size),
-    ):
-        if asked not in (None, actual):
-            raise InputError(f"{folder} has {flag} {actual}, which fine-tuning cannot change; leave out {flag}")
-    info = replace(
-        model.info,
-        source_language=settings.src_lang or model.info.source_language,
-        target_language=settings.tgt_lang or model.info.target_language,
-    )
-    return replace(model, info=info)
-
-
-def _language_of(path: Path) -> str:
-    """Corpora are commonly named like train.es."""
-    return path.suffix[1:] if re.fullmatch(r"\.[a-z]{2}", path.suffix) else UNDETERMINED_LANGUAGE

@@ -3,138 +3,148 @@
 import copy
 import logging
 import math
-import random
 import time
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-import torch
-from torch import nn
+from torch import Tensor
 
-from edgenmt.runtime.text.reserved import PAD
-from edgenmt.toolkit.batches import Batch, encode_pair, group_by_length, make_batch, shuffled_epoch
-from edgenmt.toolkit.checkpoint import Model, save_checkpoint
-from edgenmt.toolkit.corpus import Pair
-from edgenmt.toolkit.errors import TrainingError
-from edgenmt.toolkit.loss import spelling_loss, summed_loss
-from edgenmt.toolkit.network import Seq2Seq
+from edgenmt.toolkit.batches import Batch, Example, encode_pair, group_by_length, make_batch
+from edgenmt.toolkit.checkpoint import Model
+from edgenmt.toolkit.data.dataset import Dataset
+from edgenmt.toolkit.dev_score import DevScore, score_dev
+from edgenmt.toolkit.errors import TrainingError, TrainingInterrupted
+from edgenmt.toolkit.metrics import Measurement
+from edgenmt.toolkit.order import Position, endless_batches
 from edgenmt.toolkit.progress import Progress
-from edgenmt.toolkit.recipe import ADAM_BETAS, LABEL_SMOOTHING, MAX_GRADIENT_NORM, WEIGHT_DECAY, Recipe
-from edgenmt.toolkit.schedule import Schedule
+from edgenmt.toolkit.randomness import gather_random_states, set_random_state
+from edgenmt.toolkit.recipe import Recipe
+from edgenmt.toolkit.run_folder import Status
+from edgenmt.toolkit.run_state import RunState
+from edgenmt.toolkit.saver import Saver
+from edgenmt.toolkit.schedule import CourseSchedule, Schedule
 from edgenmt.toolkit.settings import TrainingSettings
+from edgenmt.toolkit.signals import StopRequest, deferred_stop
+from edgenmt.toolkit.team import Team
+from edgenmt.toolkit.updater import Updater, target_tokens
 
 logger = logging.getLogger(__name__)
 
-# The moving average looks back over about this share of the steps so far, up to a limit.
-_AVERAGE_SHARE = 0.1
-_MAX_AVERAGE_STEPS = 1000
-
-
-@dataclass(frozen=True)
-class DevScore:
-    step: int
-    perplexity: float
-    accuracy: float
-
-
-@torch.no_grad()
-def score_dev(network: Seq2Seq, batches: Sequence[Batch], step: int) -> DevScore:
-    """Scores of predicting each target token from the true ones before it."""
-    loss, correct = torch.zeros((), dtype=torch.float64), 0
-    for batch in batches:
-        real, outputs = batch.labels != PAD, network(batch)
-        log_probabilities, labels = network.log_probabilities(outputs[real]), batch.labels[real]
-        loss += spelling_loss(network, batch, outputs).cpu()  # else the best weights might not spell yet
-        loss -= log_probabilities.gather(1, labels.unsqueeze(1)).sum().cpu()
-        correct += int((log_probabilities.argmax(dim=1) == labels).sum())
-    tokens = sum(batch.target_tokens for batch in batches)
-    return DevScore(step, float((loss / tokens).exp()), correct / tokens)
-
 
 class Trainer:
-    """Trains a model, and saves the moving average of its weights whenever that is the best so far on dev."""
+    """Trains a model, and keeps the moving average of its weights that was best on dev."""
 
     def __init__(
-        self, model: Model, settings: TrainingSettings, recipe: Recipe, device: torch.device, started: float
+        self, model: Model, settings: TrainingSettings, recipe: Recipe, team: Team, saver: Saver, started: float
     ) -> None:
-        self._settings, self._recipe, self._device, self._started = settings, recipe, device, started
-        self._tokenizer = model.tokenizer
-        self._average = replace(model, network=copy.deepcopy(model.network).to(device).eval())
-        self._network = model.network.to(device).train()
-        self._network.set_dropout(recipe.dropout)
-        self._optimizer = torch.optim.AdamW(
-            self._network.parameters(), betas=ADAM_BETAS, weight_decay=WEIGHT_DECAY, fused=True
+        self._settings, self._recipe, self._team, self._saver, self._started = settings, recipe, team, saver, started
+        self._best = replace(model, network=copy.deepcopy(model.network))
+        self._updater = Updater(model, recipe, settings.precision, team)
+        self._schedule = (CourseSchedule if recipe.method.is_course else Schedule)(
+            settings.max_steps, settings.max_minutes
         )
-        self._schedule = Schedule(settings.max_steps, settings.max_minutes)
-        self._progress = Progress()
-        self._step = self._epoch = 0
-        self._best = DevScore(0, math.inf, 0.0)
+        self._state = RunState(Position.start(settings.seed), self._schedule.plateau)
+        self._progress = Progress(is_shown=team.is_leader)
+        self._rate: float | None = None
+        self._saved_minutes = 0.0
+        set_random_state(team, {}, settings.seed, 0)
 
-    def run(self, pairs: Sequence[Pair], dev_pairs: Sequence[Pair]) -> DevScore:
-        examples = [encode_pair(self._tokenizer, pair) for pair in dev_pairs]
-        groups = group_by_length(examples, self._recipe.batch_tokens)
-        dev = [make_batch(self._tokenizer, group, self._device) for group in groups]
-        if self._settings.init:
-            self._validate(dev)  # the starting weights are the ones to beat
-        rng = random.Random(self._settings.seed)
-        while True:
-            self._epoch += 1
-            for group in shuffled_epoch(self._tokenizer, pairs, self._recipe.batch_tokens, rng):
-                self._update(make_batch(self._tokenizer, group, self._device))
-                minutes = self._minutes
-                if self._step % self._recipe.validation_steps == 0 or self._schedule.is_over(self._step, minutes):
+    def restore(self, state: RunState, tensors: Mapping[str, Tensor]) -> None:
+        self._state, self._schedule.plateau, self._saved_minutes = state, state.plateau, state.minutes
+        self._started = time.monotonic() - 60 * state.minutes
+        self._updater.restore(tensors)
+        set_random_state(self._team, tensors, self._settings.seed, state.step)
+        logger.info(f"resuming at {self._position}")
+
+    def run(self, dataset: Dataset) -> DevScore:
+        state, tokenizer = self._state, self._best.tokenizer
+        examples = [encode_pair(tokenizer, pair) for pair in dataset.dev if self._team.is_leader]
+        groups = group_by_length(examples, max(1, self._recipe.batch_tokens // self._team.size))
+        dev = [make_batch(tokenizer, group, self._team.device) for group in groups]
+        batches = endless_batches(tokenizer, dataset.training, self._recipe, state.position)
+        # Under torchrun, one Ctrl-C may reach a process twice.
+        with deferred_stop(may_insist=self._team.size == 1) as request:
+            if self._settings.init and not state.history:
+                self._validate(dev)  # the starting weights are the ones to beat
+            while True:
+                stop_signal = self._update(next(batches), request)
+                is_scored = state.step % self._recipe.validation_steps == 0 or self._is_over
+                if is_scored:
                     self._validate(dev)
-                    if self._schedule.is_over(self._step, minutes):
-                        if not self._best.step:
-                            logger.warning("no step beat the starting weights; try a lower --learning-rate")
-                        return self._best
+                if self._is_over and state.best:
+                    self._save("finished")
+                    if not state.best.step:
+                        logger.warning("no step beat the starting weights; try a lower --learning-rate")
+                    return state.best
+                if stop_signal:
+                    self._save("unfinished")
+                    raise TrainingInterrupted(f"stopped at step {state.step:,}; {self._saver.outcome()}", stop_signal)
+                # The first good weights are saved at once, so a place that cannot be written shows early.
+                is_first = is_scored and state.step == self._recipe.validation_steps
+                if is_first or state.minutes - self._saved_minutes >= self._settings.save_minutes:
+                    self._save("unfinished", may_fail=True)
 
     @property
-    def _minutes(self) -> float:
-        return (time.monotonic() - self._started) / 60
+    def _is_over(self) -> bool:
+        return self._schedule.is_over(self._state.step, self._state.minutes)
 
     @property
     def _position(self) -> str:
-        return f"step {self._step:,}, epoch {self._epoch}, {self._minutes:.1f} min"
+        return f"step {self._state.step:,}, epoch {self._state.position.epoch}, {self._state.minutes:.1f} min"
 
-    def _update(self, batch: Batch) -> None:
-        rate = self._recipe.learning_rate * self._schedule.rate_factor(self._step, self._minutes)
-        self._optimizer.param_groups[0]["lr"] = rate
-        self._optimizer.zero_grad()
-        loss = summed_loss(self._network, batch, LABEL_SMOOTHING) / batch.target_tokens
-        torch.autograd.backward(loss)
-        if not nn.utils.clip_grad_norm_(self._network.parameters(), MAX_GRADIENT_NORM).isfinite():
+    def _update(self, examples: Sequence[Example], request: StopRequest) -> int:
+        """Returns the signal that any process has had, or 0."""
+        state = self._state
+        self._rate = self._recipe.learning_rate * self._schedule.rate_factor(state.step, state.minutes)
+        if (loss := self._updater.update(examples, self._rate, state.step + 1)) is None:
             raise self._diverged()
-        self._optimizer.step()
-        self._step += 1
-        weight = 1 / min(1 + self._step * _AVERAGE_SHARE, _MAX_AVERAGE_STEPS)
-        with torch.no_grad():
-            for average, current in zip(self._average.network.parameters(), self._network.parameters(), strict=True):
-                average.lerp_(current, weight)
-        spent = self._schedule.spent(self._step, self._minutes) if self._schedule.has_budget else None
-        self._progress.advance(self._position, batch.target_tokens, spent)
+        # All go by the leader's clock, so that they take the same rate and stop at the same step.
+        minutes = (time.monotonic() - self._started) / 60
+        clocks, losses, signals = zip(*self._team.share(minutes, loss, request.signal_number), strict=True)
+        tokens = target_tokens(examples)
+        state.step, state.minutes = state.step + 1, clocks[0]
+        state.loss, state.tokens = state.loss + sum(losses), state.tokens + tokens
+        spent = self._schedule.spent(state.step, state.minutes) if self._schedule.has_budget else None
+        self._progress.advance(self._position, tokens, spent)
+        return int(max(signals))
 
     def _validate(self, dev: Sequence[Batch]) -> None:
-        score = score_dev(self._average.network, dev, self._step)
+        state = self._state
+        own = score_dev(self._updater.average, dev, state.step) if self._team.is_leader else DevScore(0, 0, 0)
+        score = DevScore(state.step, *self._team.share(own.perplexity, own.accuracy)[0])
         if not math.isfinite(score.perplexity):
             raise self._diverged()
-        self._schedule.record_dev_loss(math.log(score.perplexity))
-        improved = score.perplexity < self._best.perplexity
-        if improved:
-            self._best = score
-            record = {
-                **asdict(self._recipe),
-                "seed": self._settings.seed,
-                "step": self._step,
-                "dev_perplexity": round(score.perplexity, 3),
-            }
-            save_checkpoint(self._average, self._settings.out, record, fp16=self._settings.save_fp16)
+        if improved := not state.best or score.perplexity < state.best.perplexity:
+            state.best = score
+            self._best.network.load_state_dict(self._updater.average.state_dict())
+        loss, speed = (state.loss / state.tokens, self._progress.tokens_per_second) if state.tokens else (None, None)
+        place, dev_loss = (state.step, state.position.epoch, state.minutes), math.log(score.perplexity)
+        state.history.append(Measurement(*place, self._rate, loss, speed, dev_loss, score.perplexity, score.accuracy))
+        state.loss, state.tokens = 0.0, 0
         self._progress.clear()
-        when = f"{self._position}, {self._progress.tokens_per_second:,.0f} tokens/s" if self._step else "at the start"
-        saved = ", saved" if improved else ""
-        logger.info(f"{when}: dev perplexity {score.perplexity:.2f}, accuracy {score.accuracy:.1%}{saved}")
+        when = f"{self._position}, {speed:,.0f} tokens/s" if state.step else "at the start"
+        note = ", the best so far" if improved else ""
+        if self._schedule.record_dev_loss(dev_loss):
+            self._updater.go_back_to(self._best.network)
+            note = "; back to the best weights, at half the rate"
+        logger.info(f"{when}: dev perplexity {score.perplexity:.2f}, accuracy {score.accuracy:.1%}{note}")
+
+    def _save(self, status: Status, *, may_fail: bool = False) -> None:
+        tensors = self._updater.tensors() | gather_random_states(self._team) if status == "unfinished" else {}
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise self._diverged()
+        if not self._state.best:  # nothing has been scored yet, so the latest weights are the best guess
+            self._best.network.load_state_dict(self._updater.average.state_dict())
+        self._progress.clear()
+        if self._team.is_leader:
+            self._saver.save(self._best, self._state, status, tensors, may_fail=may_fail)
+        self._team.share(0)  # torchrun ends the leader as soon as another process leaves
+        self._saved_minutes = self._state.minutes
 
     def _diverged(self) -> TrainingError:
         self._progress.clear()
-        kept = f", and {self._settings.out} keeps step {self._best.step:,}" if self._best.perplexity < math.inf else ""
-        return TrainingError(f"training diverged at step {self._step:,}{kept}; try a lower --learning-rate")
+        kept = ""
+        if best := self._state.best:
+            self._save("diverged")
+            kept = f", and {self._settings.out} keeps step {best.step:,} for --init"
+        return TrainingError(f"training diverged at step {self._state.step:,}{kept}; try a lower --learning-rate")

@@ -4,6 +4,7 @@ import io
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from sentencepiece import SentencePieceTrainer
 
@@ -29,8 +30,7 @@ def learn_tokenizer(
     if architecture == "subword":
         return parse_tokenizer(architecture, _learn_pieces(pairs, size))
     longest = max_word_length - WORD_MARKS if architecture == "char" else None
-    source = Counter(word for pair in pairs for word in split_words(pair.source, longest))
-    target = Counter(word for pair in pairs for word in split_words(pair.target, longest))
+    source, target = (_count_words((pair[side] for pair in pairs), longest) for side in (0, 1))
     fields: dict[str, object] = {"target_words": _common_words(target, size or _MAX_WORDS)}
     if architecture == "word":
         fields["source_words"] = _common_words(source, size or _MAX_WORDS)
@@ -42,19 +42,34 @@ def learn_tokenizer(
     return parse_tokenizer(architecture, json.dumps(fields, ensure_ascii=False).encode())
 
 
+def sample_pairs(pairs: Sequence[Pair]) -> Sequence[Pair]:
+    return pairs[:: 1 + len(pairs) // _MAX_SAMPLED_PAIRS]
+
+
+def _count_words(texts: Iterable[str], longest: int | None) -> Counter[str]:
+    """Splitting is slow, so it is done once for each distinct run of text between spaces."""
+    counts: Counter[str] = Counter()
+    for chunk, count in Counter(chain.from_iterable(map(str.split, texts))).items():
+        for word in split_words(chunk, longest):
+            counts[word] += count
+    return counts
+
+
 def _learn_pieces(pairs: Sequence[Pair], size: int | None) -> bytes:
-    sample = pairs[:: 1 + len(pairs) // _MAX_SAMPLED_PAIRS]
-    texts = [text for pair in sample for text in pair]
-    smallest = len(RESERVED_TOKENS) + _BYTE_PIECES + len({character for text in texts for character in text} | {" "})
+    sample, characters, text_bytes = sample_pairs(pairs), {" "}, 0
+    for text in chain.from_iterable(sample):
+        characters.update(text)
+        text_bytes += len(text.encode())
+    smallest = len(RESERVED_TOKENS) + _BYTE_PIECES + len(characters)
     if size is None:
-        merges = sum(len(text.encode()) for text in texts) // _BYTES_PER_PIECE
+        merges = text_bytes // _BYTES_PER_PIECE
         # Scripts with thousands of characters still need room for pieces.
         size = min(smallest + merges, max(_MAX_PIECES, smallest + _MAX_PIECES // 2))
     elif size < smallest:
         raise CorpusError(f"the characters of this corpus alone need {smallest:,} pieces; raise --vocab-size to that")
     model = io.BytesIO()
     SentencePieceTrainer.train(
-        sentence_iterator=iter(texts),
+        sentence_iterator=(text for pair in sample for text in pair),
         model_writer=model,
         model_type="bpe",
         vocab_size=size,

@@ -1,9 +1,11 @@
 import json
+import os
 import shutil
+import sys
 
 import pytest
 
-from edgenmt.runtime import BundleError, InputError, Translator
+from edgenmt.runtime import BundleError, InputError, Translator, storage
 from edgenmt.runtime.bundle import BUNDLE, SAMPLES_FILE, Bundle
 
 
@@ -65,3 +67,53 @@ def test_a_manifest_that_cannot_be_used_is_refused(random_model, tmp_path, chang
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
     with pytest.raises(BundleError, match=message):
         Translator(manifest.parent)
+
+
+def dies_before_line(count, action):
+    """Run `action` in a child process, which ends as under `kill -9` before the count-th line of storage.py."""
+
+    def trace(frame, event, _):
+        nonlocal count
+        if frame.f_code.co_filename != storage.__file__:
+            return None
+        if event == "line" and not (count := count - 1):
+            os._exit(1)
+        return trace
+
+    if not (child := os.fork()):
+        try:
+            sys.settrace(trace)
+            action()
+        finally:
+            os._exit(0)
+    return os.waitpid(child, 0)[1] != 0
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("can_exchange", [True, False])
+def test_a_kill_at_any_line_leaves_the_old_folder_or_the_new(tmp_path, monkeypatch, can_exchange):
+    if not can_exchange:
+        monkeypatch.setattr(storage, "_exchange", lambda *_: False)
+    folder, contents, was_missing = tmp_path / "bundle", [], False
+    write(folder, b"old")
+    while dies_before_line(len(contents) + 1, lambda: write(folder, b"new")):
+        was_missing |= not folder.exists()
+        contents.append(BUNDLE.read_file(folder, BUNDLE.read_index(folder), "file"))
+        storage.remove_leftovers(folder)
+        assert list(tmp_path.iterdir()) == [folder]
+        write(folder, b"old")
+    assert set(contents) == {b"old", b"new"}
+    assert was_missing != can_exchange
+
+
+def test_what_the_user_added_can_be_kept(tmp_path):
+    write(folder := tmp_path / "bundle", b"first")
+    (folder / ".DS_Store").touch()
+    write(folder, b"second")
+    (folder / "notes").mkdir()
+    with (folder / "notes" / "log").open("w") as log:
+        with BUNDLE.stage(folder, {}, {"file": b"third"}, keep_others=True):
+            pass
+        log.write("still open")
+    assert [(folder / name).read_text() for name in ("file", "notes/log")] == ["third", "still open"]

@@ -1,28 +1,35 @@
-"""Corpus reading, vocabularies, augmentation and batching."""
+"""Pairs in memory, vocabularies, augmentation and batching."""
 
+import copy
+import hashlib
 import random
+from itertools import islice
 
 import pytest
 
 from edgenmt.runtime.text.reserved import PLACEHOLDER_IDS, PLACEHOLDERS, RESERVED_TOKENS, UNK
+from edgenmt.toolkit import order
 from edgenmt.toolkit.augmentation import add_placeholders, augment
-from edgenmt.toolkit.batches import encode_pair, group_by_length, shuffled_epoch
-from edgenmt.toolkit.corpus import Pair, hold_out_dev, read_corpus
+from edgenmt.toolkit.batches import encode_pair, group_by_length
+from edgenmt.toolkit.corpus import Corpus, Pair, hold_out_dev
+from edgenmt.toolkit.presets import Method
+from edgenmt.toolkit.recipe import Recipe
 from edgenmt.toolkit.vocabulary import learn_tokenizer
-from tests.tiny_models import ARCHITECTURES, PAIRS, write_corpus
+from tests.tiny_models import ARCHITECTURES, PAIRS
 
 
-def test_blank_and_overlong_pairs_are_left_out_aloud(tmp_path, caplog):
-    paths = write_corpus(tmp_path, [("uno", "one"), ("dos", " "), ("tres\u2028y", "three"), ("a" * 2001, "a")])
-    assert read_corpus(*paths) == [("uno", "one"), ("tres y", "three")]
-    assert "a blank side: 1, the first at line 2" in caplog.text
-    assert "characters: 1, the first at line 4" in caplog.text
+def test_a_corpus_gives_back_the_pairs_that_it_packed():
+    pairs = [Pair("año", "年"), Pair("📦", "a"), *PAIRS]
+    corpus = Corpus.of(pairs)
+    assert (list(corpus), corpus[1], corpus[-1], list(corpus[1::3])) == (pairs, pairs[1], pairs[-1], pairs[1::3])
+    assert corpus[:2].sizes().tolist() == [[4, 3], [4, 1]]
+    assert corpus[:2].fingerprint() == hashlib.sha256("año\t年\n📦\ta\n".encode()).hexdigest()
 
 
 def test_a_held_out_source_is_not_trained_on():
     pairs = PAIRS + [Pair(pair.source, "Another translation.") for pair in PAIRS]
-    training, dev = hold_out_dev(pairs, seed=1)
-    assert sorted(training + dev) == sorted(pairs)
+    training, dev = hold_out_dev(Corpus.of(pairs), seed=1)
+    assert sorted([*training, *dev]) == sorted(pairs)
     assert len(dev) == 16
     assert not {pair.source for pair in training} & {pair.source for pair in dev}
 
@@ -81,4 +88,15 @@ def test_batches_hold_every_pair_once_within_the_token_budget():
     assert sorted(example for group in groups for example in group) == sorted(examples)
     for group in groups:
         assert len(group) * max(max(len(source.ids), len(target.ids) + 1) for source, target in group) <= 40
-    assert sum(map(len, shuffled_epoch(tokenizer, PAIRS, 40, random.Random(0)))) == len(PAIRS)
+
+
+@pytest.mark.parametrize("batch_sentences", [None, 7])
+def test_the_order_of_batches_can_be_taken_up_at_any_step(monkeypatch, batch_sentences):
+    monkeypatch.setattr(order, "_POOL_PAIRS", 30)
+    tokenizer, position = learn_tokenizer("word", PAIRS, None, 32), order.Position.start(seed=3)
+    recipe = Recipe(0.01, 0.0, 60, batch_sentences, 25, Method())
+    stream = order.endless_batches(tokenizer, PAIRS, recipe, position)
+    batches, positions = zip(*((batch, copy.deepcopy(position)) for batch in islice(stream, 40)), strict=True)
+    assert sum(len(batch) for batch, place in zip(batches, positions, strict=True) if place.epoch == 2) == len(PAIRS)
+    for done, place in enumerate(positions[:30], 1):
+        assert tuple(islice(order.endless_batches(tokenizer, PAIRS, recipe, place), 10)) == batches[done : done + 10]

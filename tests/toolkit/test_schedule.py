@@ -1,6 +1,6 @@
 import pytest
 
-from edgenmt.toolkit.schedule import Schedule
+from edgenmt.toolkit.schedule import CourseSchedule, Schedule
 
 
 @pytest.mark.parametrize(("steps", "minutes"), [(3000, None), (None, 30), (3000, 600), (10**6, 30)])
@@ -22,3 +22,13 @@ def test_without_a_budget_a_stall_halves_the_rate_and_three_in_a_row_end_the_run
         schedule.record_dev_loss(loss)
         seen.append((schedule.rate_factor(1000, 1), schedule.is_over(1000, 1)))
     assert seen == [(1, False), (1, False), (0.5, False), (0.5, False), (0.25, False), (0.125, False), (0.0625, True)]
+
+
+def test_the_course_goes_back_after_five_stalls_in_a_row_and_stops_the_fifth_time():
+    schedule = CourseSchedule(None, None)
+    assert schedule.rate_factor(0, 0) == 1
+    losses = [3.0, *[3.0] * 4, 2.9999, *[3.0] * 24]
+    assert [index for index, loss in enumerate(losses) if schedule.record_dev_loss(loss)] == [10, 15, 20, 25]
+    assert (schedule.rate_factor(0, 0), schedule.is_over(0, 0)) == (1 / 16, False)
+    schedule.record_dev_loss(3.0)
+    assert schedule.is_over(0, 0)

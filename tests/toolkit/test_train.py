@@ -2,39 +2,24 @@ import json
 import logging
 import random
 import re
+from xml.etree import ElementTree
 
 import pytest
 import torch
 
-from edgenmt.export.exporter import export_bundle
-from edgenmt.runtime import InputError, Translator
+from edgenmt.runtime import InputError
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
 from edgenmt.toolkit.batches import encode_pair, make_batch
 from edgenmt.toolkit.checkpoint import load_checkpoint
 from edgenmt.toolkit.corpus import Pair
+from edgenmt.toolkit.dev_score import score_dev
 from edgenmt.toolkit.errors import TrainingError
-from edgenmt.toolkit.settings import TrainingSettings
-from edgenmt.toolkit.train import train
-from edgenmt.toolkit.trainer import score_dev
-from tests.tiny_models import ARCHITECTURES, PAIRS, write_corpus
-
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+from edgenmt.toolkit.updater import Updater
+from tests.tiny_models import ARCHITECTURES, PAIRS
+from tests.toolkit.runs import DEVICES, open_bundle, read_metrics, read_record, run
 
 
-def run(folder, pairs=PAIRS, dev=None, **options):
-    src, tgt = write_corpus(folder, pairs)
-    if dev:
-        options["dev_src"], options["dev_tgt"] = write_corpus(folder, dev, "dev")
-    defaults = {"out": folder / "checkpoint", "hidden_size": 48, "learning_rate": 0.01, "dropout": 0.0, "device": "cpu"}
-    return train(TrainingSettings(src=src, tgt=tgt, **defaults | options))
-
-
-def open_bundle(folder):
-    export_bundle(folder / "checkpoint", folder / "bundle", "fp32")
-    return Translator(folder / "bundle")
-
-
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, needs_cuda])])
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_a_model_learns_to_translate_sentences_it_never_saw(tmp_path, architecture, device):
     run(tmp_path, PAIRS[5:], arch=architecture, max_steps=300, device=device, vocab_size=400)
@@ -47,7 +32,7 @@ def test_a_model_learns_to_translate_sentences_it_never_saw(tmp_path, architectu
 def test_char_spells_a_word_outside_its_vocabulary(tmp_path):
     pairs = [("veo un perro", "I see a dog"), ("veo un gato", "I see a cat")] * 20
     pairs += [("veo un ñu aquí", "I see a gnú here"), ("veo un yak aquí", "I see a yak here")] * 4
-    run(tmp_path, pairs, dev=pairs, arch="char", vocab_size=18, max_steps=300)
+    run(tmp_path, pairs, dev=pairs, arch="char", vocab_size=18, keep_duplicates=True, max_steps=300)
     assert not {"gnú", "yak"} & set(load_checkpoint(tmp_path / "checkpoint").tokenizer.target.tokens)
     translator = open_bundle(tmp_path)
     for beam_size in (1, 3):
@@ -96,7 +81,7 @@ def test_fine_tuning_starts_from_the_checkpoint(random_model, tmp_path):
 
 
 @pytest.mark.parametrize("random_model", ["word"], indirect=True)
-@pytest.mark.parametrize("options", [{"arch": "char"}, {"hidden_size": 64}, {"vocab_size": 500}])
+@pytest.mark.parametrize("options", [{"arch": "char"}, {"hidden_size": 64}, {"vocab_size": 500}, {"preset": "tiny"}])
 def test_fine_tuning_refuses_to_change_the_network(random_model, tmp_path, options):
     with pytest.raises(InputError, match="leave out --" + next(iter(options)).replace("_", "-")):
         run(tmp_path, init=random_model.checkpoint, **{"hidden_size": None} | options)
@@ -129,5 +114,64 @@ def test_training_learns_a_shortlist_and_fine_tuning_refreshes_it(tmp_path):
     before = load_checkpoint(tmp_path / "checkpoint")
     new_piece = before.tokenizer.target.encode("Z").ids[-1]
     assert new_piece not in before.shortlist.common
-    run(tmp_path, [("sal", "Z")] * 20, dev=PAIRS, init=tmp_path / "checkpoint", max_steps=1)
+    run(tmp_path, [("sal", "Z")], dev=PAIRS, init=tmp_path / "checkpoint", max_steps=1)
     assert {new_piece, *before.shortlist.common} <= set(load_checkpoint(tmp_path / "checkpoint").shortlist.common)
+
+
+def test_a_run_leaves_its_metrics_and_curves(tmp_path):
+    best = run(tmp_path, max_steps=50, validation_steps=20, src_lang="$es$ <日本>")
+    rows = read_metrics(tmp_path / "checkpoint")
+    assert [row["step"] for row in rows] == [20, 40, 50]
+    assert rows[0]["training_loss"] > rows[-1]["training_loss"] > 0
+    assert [row["learning_rate"] for row in rows] == pytest.approx([0.01 * 0.62 * 1.5, 0.01 * 0.22 * 1.5, 0.0003])
+    assert min(row["dev_perplexity"] for row in rows) == best.perplexity
+    words = set(ElementTree.parse(tmp_path / "checkpoint" / "curves.svg").getroot().itertext())
+    assert {"$es$ <日本> to en, subword", f"kept: step {best.step}, dev perplexity {best.perplexity:.2f}"} <= words
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_mixed_precision_follows_fp32(tmp_path, architecture, precision, device):
+    options = {"arch": architecture, "max_steps": 12, "hidden_size": 16, "device": device}
+    start = run(tmp_path, **options | {"learning_rate": 1e-9, "max_steps": 1})
+    full, mixed = run(tmp_path, **options), run(tmp_path, precision=precision, **options)
+    assert mixed.perplexity != full.perplexity
+    assert mixed.perplexity == pytest.approx(full.perplexity, rel=0.15)
+    assert mixed.perplexity < 0.7 * start.perplexity
+
+
+def test_the_course_preset_is_the_courses_recipe(tmp_path):
+    unset = {"hidden_size": None, "learning_rate": None, "dropout": None}
+    run(tmp_path, preset="course", arch="char", max_steps=1, **unset)
+    record, model = read_record(tmp_path / "checkpoint"), load_checkpoint(tmp_path / "checkpoint")
+    assert (record["learning_rate"], record["batch_sentences"], record["dropout"]) == (0.001, 32, 0.3)
+    assert list(record["method"].values()) == [[0.9, 0.999], 0, 0, 5, True]
+    assert (model.info.hidden_size, model.tokenizer.speller.max_word_length) == (256, 21)
+    # Adam's first step moves a weight by the whole rate, which neither a warm-up nor an average would let it.
+    assert max(parameter.abs().max().item() for parameter in model.network.parameters()) == pytest.approx(
+        0.101, abs=1e-5
+    )
+
+
+def test_the_course_preset_goes_back_to_its_best_weights_and_stops_the_fifth_time(tmp_path, monkeypatch):
+    returns, go_back_to = [], Updater.go_back_to
+
+    def watched(self, network):
+        go_back_to(self, network)
+        returns.append(self.tensors()["current/vocabulary.weight"])
+
+    monkeypatch.setattr(Updater, "go_back_to", watched)
+    dev = [("sal sal", "zz zz zz zz")]  # training only makes it less likely
+    best = run(tmp_path, dev=dev, preset="course", hidden_size=16, validation_steps=1)
+    rates = [row["learning_rate"] for row in read_metrics(tmp_path / "checkpoint")]
+    assert rates[-20:] == [0.01 / 2**halvings for halvings in range(1, 5) for _ in range(5)]
+    assert len(rates) == best.step + 25
+    kept = load_checkpoint(tmp_path / "checkpoint").network.vocabulary.weight
+    assert [weights.equal(kept) for weights in returns] == [True] * 5
+
+
+@pytest.mark.parametrize(("preset", "size", "width"), [("tiny", None, 64), ("small", None, 128), ("large", 24, 24)])
+def test_a_preset_gives_a_size_unless_a_flag_does(tmp_path, preset, size, width):
+    run(tmp_path, preset=preset, hidden_size=size, max_steps=1)
+    assert load_checkpoint(tmp_path / "checkpoint").info.hidden_size == width

@@ -1,0 +1,103 @@
+"""Leaves out the pairs that would harm training, and says which and why."""
+
+import bisect
+import logging
+import re
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgenmt.runtime.text.normalize import normalize
+from edgenmt.toolkit.corpus import Corpus, Pair
+from edgenmt.toolkit.data.entries import Entry, excerpt
+from edgenmt.toolkit.data.shifts import find_shift
+from edgenmt.toolkit.errors import CorpusError
+
+logger = logging.getLogger(__name__)
+
+# Added to both sizes, in bytes, so that "OK" may translate "De acuerdo".
+_SIZE_SLACK = 15
+# Only an escape in JSON can make these, and no tokeniser takes them.
+_BROKEN = re.compile("[\0\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Rules:
+    max_characters: int
+    max_length_ratio: float  # 0 is no limit
+    keep_duplicates: bool
+
+
+class Cleaner:
+    """Gathers files into one corpus."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._names: list[str] = []
+        self._starts: list[int] = []  # each file's first pair
+        self._lines = array("q")  # each pair's
+        self._counts: Counter[tuple[str, str]] = Counter()  # by file and reason
+        self._samples: dict[tuple[str, str], str] = {}
+
+    def clean(self, files: Sequence[tuple[str, Iterable[Entry]]]) -> Corpus:
+        corpus = Corpus.of(self._sound_pairs(files))
+        if not corpus:
+            reasons = " or ".join(dict.fromkeys(reason for _, reason in self._counts))
+            raise CorpusError(f"every pair of {', '.join(self._names)} has {reasons}; give sentences on both sides")
+        fits = np.ones(len(corpus), bool)
+        for name, start, end in zip(self._names, self._starts, [*self._starts[1:], len(corpus)], strict=True):
+            if shift := find_shift(corpus[start:end].sizes()):
+                logger.warning(
+                    f"{name}: the sides look shifted from about line {self._lines[start + shift.start]:,}, where the "
+                    f"translations stand {abs(shift.distance)} too {'far down' if shift.distance > 0 else 'high up'}; "
+                    "look there for a missing or a split line"
+                )
+        if ratio := self._rules.max_length_ratio:
+            sizes = corpus.sizes()
+            # Scripts differ in the bytes that they need, so the corpus's own ratio is the measure.
+            sizes[:, 0] *= np.median(sizes[:, 1] / sizes[:, 0])
+            fits = sizes.max(axis=1) + _SIZE_SLACK <= ratio * (sizes.min(axis=1) + _SIZE_SLACK)
+        for index in np.flatnonzero(~fits).tolist():
+            name = self._names[bisect.bisect_right(self._starts, index) - 1]
+            reason = f"one side over {ratio:g} times as long as the other (--max-length-ratio)"
+            self._leave_out(name, reason, self._lines[index], corpus[index])
+        for (name, reason), count in self._counts.items():
+            logger.warning(
+                f"{name}: pairs left out for {reason}: {count:,}, the first at {self._samples[name, reason]}"
+            )
+        if not fits.any():
+            raise CorpusError("no pair has sides of like length; check the files, or give --max-length-ratio 0")
+        return corpus[fits]
+
+    def _sound_pairs(self, files: Sequence[tuple[str, Iterable[Entry]]]) -> Iterator[Pair]:
+        # Among five million 64-bit hashes, two are alike by chance once in a million corpora.
+        seen: set[int] = set()
+        longest, drops_duplicates = self._rules.max_characters, not self._rules.keep_duplicates
+        for name, entries in files:
+            self._names.append(name)
+            self._starts.append(len(self._lines))
+            for line, source, target, fault in entries:
+                pair = source, target = Pair(normalize(source), normalize(target))
+                if fault:
+                    self._leave_out(name, fault, line, pair)
+                elif not (source and target):
+                    self._leave_out(name, "a blank side", line, pair)
+                elif len(source) > longest or len(target) > longest:
+                    self._leave_out(name, f"a side of over {longest:,} characters (--max-characters)", line, pair)
+                elif not (source + target).isprintable() and _BROKEN.search(source + target):
+                    self._leave_out(name, "a NUL or half a character", line, pair)
+                elif drops_duplicates and (key := hash(pair)) in seen:
+                    self._leave_out(name, "repeating an earlier pair (--keep-duplicates)", line, pair)
+                else:
+                    if drops_duplicates:
+                        seen.add(key)
+                    self._lines.append(line)
+                    yield pair
+
+    def _leave_out(self, name: str, reason: str, line: int, pair: Pair) -> None:
+        self._counts[name, reason] += 1
+        if (name, reason) not in self._samples:
+            self._samples[name, reason] = f"line {line:,}: {excerpt(*pair)}"

@@ -1,0 +1,80 @@
+"""The training and dev pairs of a run."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgenmt.runtime.model_info import UNDETERMINED_LANGUAGE, ModelInfo
+from edgenmt.toolkit.corpus import Corpus, hold_out_dev
+from edgenmt.toolkit.data.aligned import language_of, read_aligned
+from edgenmt.toolkit.data.cleaning import Cleaner, Rules
+from edgenmt.toolkit.data.entries import Entry, Reading, excerpt
+from edgenmt.toolkit.data.files import open_corpus_file
+from edgenmt.toolkit.data.formats import read_entries
+from edgenmt.toolkit.settings import TrainingSettings
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    training: Corpus
+    dev: Corpus
+    source_language: str
+    target_language: str
+
+    def fingerprints(self) -> dict[str, str]:
+        return {"training": self.training.fingerprint(), "dev": self.dev.fingerprint()}
+
+
+def load_dataset(settings: TrainingSettings, earlier: ModelInfo | None = None) -> Dataset:
+    """`earlier` is the model that the run goes on from, whose languages are the default."""
+    reading = Reading(settings.src_lang, settings.tgt_lang, settings.column_pair, settings.encoding, settings.quotes)
+    if earlier:
+        _default_languages(reading, earlier.source_language, earlier.target_language)
+    if settings.src and settings.tgt:
+        _default_languages(reading, language_of(settings.src), language_of(settings.tgt))
+    files = _files(settings.src, settings.tgt, settings.corpus, reading)
+    dev_files = _files(settings.dev_src, settings.dev_tgt, settings.dev_corpus, reading)
+    pairs = Cleaner(Rules(settings.max_characters, settings.max_length_ratio, settings.keep_duplicates)).clean(files)
+    if dev_files:
+        # The dev set is the user's measure, so it loses only what cannot be scored.
+        dev = Cleaner(Rules(settings.max_characters, 0, keep_duplicates=True)).clean(dev_files)
+        _warn_of_overlap(pairs, dev)
+    first = pairs[0]
+    if not dev_files:
+        pairs, dev = hold_out_dev(pairs, settings.seed)
+    source, target = (tag or UNDETERMINED_LANGUAGE for tag in (reading.source_language, reading.target_language))
+    logger.info(
+        f"{source} to {target}: {len(pairs):,} training pairs, {len(dev):,} {'given' if dev_files else 'held out'} "
+        f"for dev; the first pair is {excerpt(*first)}"
+    )
+    return Dataset(pairs, dev, source, target)
+
+
+def _default_languages(reading: Reading, source: str | None, target: str | None) -> None:
+    if source != UNDETERMINED_LANGUAGE:
+        reading.source_language = reading.source_language or source
+    if target != UNDETERMINED_LANGUAGE:
+        reading.target_language = reading.target_language or target
+
+
+def _files(
+    source: Path | None, target: Path | None, paths: Sequence[Path], reading: Reading
+) -> list[tuple[str, Iterable[Entry]]]:
+    for path in (source, target, *paths):
+        if path and not path.is_fifo():  # a mistyped name should not wait for millions of pairs to be read
+            open_corpus_file(path).close()
+    aligned = [(str(source), read_aligned(source, target, reading))] if source and target else []
+    return [*aligned, *((str(path), read_entries(path, reading)) for path in paths)]
+
+
+def _warn_of_overlap(training: Corpus, dev: Corpus) -> None:
+    sources = {pair.source for pair in dev}
+    shared = {pair.source for pair in training if pair.source in sources}
+    if leaked := [pair.source for pair in dev if pair.source in shared]:
+        logger.warning(
+            f"{len(leaked):,} of the {len(dev):,} dev sentences are in the training set too, such as "
+            f"{excerpt(leaked[0])}; dev scores will look better than the model is, so take them out of one"
+        )
