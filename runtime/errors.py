@@ -9,6 +9,10 @@ class InputError(EdgeNMTError, ValueError):
     """A text, file or option that the caller gave cannot be used."""
 
 
+class UnknownOptionError(InputError, TypeError):
+    """A call was given a keyword that is no option."""
+
+
 class BundleError(InputError):
     """A bundle is missing, damaged, from a newer release, or int8 on a GPU backend."""
 

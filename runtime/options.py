@@ -7,7 +7,7 @@ from functools import lru_cache
 from numbers import Integral, Real
 from typing import TypedDict
 
-from edgenmt.runtime.errors import InputError, TranslationTimeoutError
+from edgenmt.runtime.errors import InputError, TranslationTimeoutError, UnknownOptionError
 
 DEFAULT_BEAM_SIZE = 5
 MAX_BEAM_SIZE = 1024  # a step asks for twice as many candidates, and TensorRT's TopK gives at most 3,840
@@ -66,6 +66,9 @@ def checked(options: Options) -> DecodingOptions:
     try:
         return _remembered(**options)
     except TypeError:  # a value that cannot be hashed, or an unknown name
+        if unknown := sorted(options.keys() - Options.__optional_keys__):
+            known = ", ".join(sorted(Options.__optional_keys__))
+            raise UnknownOptionError(f"there is no option {unknown[0]!r}; use {known}") from None
         return DecodingOptions(**options)
 
 

@@ -22,6 +22,8 @@ _MARKS = {
 _CONTROL = re.compile("[\0-\x08\x0e-\x19]")
 # Western words have few accents in a row. Other scripts, read as Windows-1252, are nothing else.
 _NOT_WESTERN = re.compile(rb"[\xc0-\xff][\x80-\xff]{4}")
+# As in «SÍ» and „Spaß“: a capital or ß, and then a closing mark.
+_VALID_BY_CHANCE = re.compile(rb"(?<=[A-Za-z])[\xc4-\xdf][\x85\x91-\x94\x96\x97\xa0\xab\xbb](?![a-z])")
 
 
 def decode_stream(stream: io.BufferedIOBase, name: str, encoding: str | None = None) -> Iterator[str]:
@@ -80,7 +82,7 @@ def _is_western(content: bytes) -> bool:
     if _CONTROL.search(text) or _NOT_WESTERN.search(content):
         return False
     # Much valid UTF-8 beside the bad bytes means a damaged or mixed file, which a guess would garble.
-    as_utf8 = content.decode("utf-8", "replace")
+    as_utf8 = _VALID_BY_CHANCE.sub(b"", content).decode("utf-8", "replace")
     bad = as_utf8.count("\ufffd")
     return len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - bad <= bad // 20
 

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Mapping
 
 from edgenmt.runtime.errors import InputError
+from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.normalize import normalize
 from edgenmt.runtime.text.spans import LINE_ENDS, Span
 from edgenmt.runtime.text.words import split_offsets
@@ -30,13 +31,14 @@ class Glossary:
             self._entries.setdefault(key, {})["".join(words)] = "" if normalize(translation) == term else translation
             self._prefixes.update(key[:length] for length in range(1, len(key) + 1))
 
-    def add_terms(self, text: str, spans: list[Span]) -> list[Span]:
+    def add_terms(self, text: str, spans: list[Span], deadline: Deadline) -> list[Span]:
         """The longest term wins. It may swallow spans, such as the number in "Windows 10", but never cut one."""
         words, offsets = _words(text)
         folded, ends = [word.casefold() for word in words], [span.end for span in spans]
         found: list[Span] = []
         first = taken = 0
         while first < len(words):
+            deadline.check()
             last = first
             while last < len(words) and tuple(folded[first : last + 1]) in self._prefixes:
                 last += 1

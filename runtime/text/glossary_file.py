@@ -1,6 +1,7 @@
 """Reads a glossary from a file of two columns, as a person or a spreadsheet writes it."""
 
 import csv
+import logging
 import re
 from pathlib import Path
 
@@ -8,8 +9,21 @@ from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.text.lines import read_lines
 from edgenmt.runtime.text.normalize import normalize
 
+logger = logging.getLogger(__name__)
+
 _DELIMITERS = "\t;,|"
 _HEADINGS = {"source", "src", "term", "source term"}, {"target", "tgt", "translation", "target term"}
+_LANGUAGE_NAMES = {
+    "de": "german deutsch alemán allemand",
+    "en": "english inglés englisch anglais",
+    "es": "spanish español spanisch espagnol",
+    "fr": "french français francés französisch",
+    "it": "italian italiano",
+    "ja": "japanese 日本語",
+    "pt": "portuguese português",
+    "ru": "russian русский",
+    "zh": "chinese 中文",
+}
 _COMMENT = re.compile(r"#(\s|$)|sep=.$")
 
 Row = tuple[int, list[str]]  # its line number, and its cells
@@ -18,12 +32,14 @@ Row = tuple[int, list[str]]  # its line number, and its cells
 def read_glossary(path: Path, languages: tuple[str, str]) -> dict[str, str]:
     lines = ["\n" if _COMMENT.match(line) else f"{line}\n" for line in read_lines(path)]
     # The delimiter is the one that divides most lines; the rarer one in prose wins a tie.
-    tables = [_rows(path, lines, delimiter) for delimiter in _DELIMITERS]
+    tables = [_rows(lines, delimiter) for delimiter in _DELIMITERS]
     rows = max(tables, key=lambda table: sum(len(cells) > 1 for _, cells in table))
     rows = [row for row in rows if any(row[1])]
     if not any(len(cells) > 1 for _, cells in rows):
         raise InputError(f"{path} has no line with two columns; put a tab between each term and its translation")
     header, columns = _find_header(rows, languages)
+    if skipped := [number for number, cells in rows[: header or 0] if sum(map(bool, cells)) > 1]:
+        logger.warning(f"{path}, line {skipped[0]:,}, stands above the header, so it is skipped as a title")
     if header is None:
         used = sorted({index for _, cells in rows for index, cell in enumerate(cells) if cell})
         columns = used[0], used[0] + 1
@@ -47,12 +63,19 @@ def read_glossary(path: Path, languages: tuple[str, str]) -> dict[str, str]:
     return {term: translation for term, (_, translation) in terms.items()}
 
 
-def _rows(path: Path, lines: list[str], delimiter: str) -> list[Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True)
-    try:
-        return [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error:  # a quotation mark that is part of a term
-        return [(number, [cell.strip() for cell in line.split(delimiter)]) for number, line in enumerate(lines, 1)]
+def _rows(lines: list[str], delimiter: str) -> list[Row]:
+    rows: list[Row] = []
+    tight, done = [re.sub(f'" +(?=[{delimiter}\n])', '"', line) for line in lines], 0
+    while done < len(lines):
+        remaining = (tight[index] for index in range(done, len(lines)))
+        reader = csv.reader(remaining, delimiter=delimiter, skipinitialspace=True, strict=True)
+        try:
+            cells, size = next(reader), reader.line_num
+        except csv.Error:  # a quotation mark that is part of a term
+            cells, size = lines[done].split(delimiter), 1
+        rows.append((done + 1, [cell.strip() for cell in cells]))
+        done += size
+    return rows
 
 
 def _find_header(rows: list[Row], languages: tuple[str, str]) -> tuple[int | None, tuple[int, int]]:
@@ -71,4 +94,5 @@ def _find_header(rows: list[Row], languages: tuple[str, str]) -> tuple[int | Non
 
 
 def _primary(name: str) -> str:
-    return re.sub(r"^([a-z]{2,3})[-_][a-z0-9]{2,4}$", r"\1", normalize(name).lower()).replace("_", " ")
+    name = re.sub(r"^([a-z]{2,3})[-_][a-z0-9]{2,4}$", r"\1", normalize(name).lower()).replace("_", " ")
+    return next((code for code, names in _LANGUAGE_NAMES.items() if name in names.split()), name)

@@ -34,6 +34,7 @@ class Lifter:
     ) -> tuple[str, Layout]:
         """`words` become placeholders, and the other spans marks. Until `locate`, positions count characters."""
         source, layout, text, position = clean.text, Layout(), "", start
+        closed = False  # two elements that touch hold two words
         marks = [span for span in spans if span not in words]
         for span in spans:
             text += source[position : span.start].translate(self._plain_kin)
@@ -51,7 +52,9 @@ class Lifter:
                 layout.marks.append(Mark(typed, read, partner, *spaces, span.kind == "tag"))
                 if after and after in _CLOSING:
                     text = text.rstrip()
-                text += " " * (span.kind != "tag" and _needs_space(text[-1:]) and _needs_space(after))
+                parts_words = span.kind != "tag" or (before == ">" and typed[1:2] != "/" and closed)
+                closed = typed[1:2] == "/"
+                text += " " * (parts_words and _needs_space(text[-1:]) and _needs_space(after))
         text = " ".join((text + source[position:end].translate(self._plain_kin)).split())
         layout.ends_in_punctuation = unicodedata.category(text[-1:] or " ")[0] == "P"
         layout.in_capitals = text.isupper() and sum(map(str.isupper, text)) > 1

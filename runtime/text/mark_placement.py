@@ -48,7 +48,9 @@ def _place(
         mark = marks[index]
         if mark.partner is None:
             yield Placed(
-                start, mark, mark.space_before or (mark.is_tag and mark.text[1] != "/" and not mark.space_after)
+                start,
+                mark,
+                mark.space_before or (mark.is_tag and mark.text[1:2] not in ("/", "(") and not mark.space_after),
             )
             continue
         closing = marks[mark.partner]

@@ -43,6 +43,8 @@ def pair_up(text: str, spans: Sequence[Span]) -> None:
 def _role(text: str, span: Span) -> tuple[str, bool]:
     """Its name, and whether it opens."""
     typed = text[span.start : span.end]
+    if span.kind == "tag" and (typed.startswith("](") or typed in ("[", "![")):
+        return "link", typed[0] != "]"
     if span.kind == "tag":
         slash, name = found.groups() if (found := _NAME.match(typed)) else ("", "")
         return ("", False) if typed.endswith("/>") or not name else (f"<{name.lower()}", not slash)

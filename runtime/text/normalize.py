@@ -1,14 +1,19 @@
 """The one form in which a model sees text."""
 
+import html
 import re
 import unicodedata
+from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
+
+from edgenmt.runtime.options import Deadline
 
 # Soft hyphen, zero-width space, word joiner and a stray byte order mark: layout hints that would split a word.
 _HINTS = "\u00ad\u200b\u2060\ufeff"
 _INVISIBLE = re.compile(f"[{_HINTS}]")
 _ODD_SPACE = re.compile("[\x1f\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
+_ENTITY = re.compile(r"&(?:[A-Za-z]{2,31}|#[0-9]{1,7}|#[xX][0-9A-Fa-f]{1,6});")
 # Unicode's own bound on a run of marks. Composing takes time in the square of a run's length.
 _LONGEST_CLUSTER = 32
 
@@ -24,24 +29,33 @@ def normalize(text: str) -> str:
 
 
 class CleanText(NamedTuple):
-    """A text with composed accents, plain spaces and no layout hints, and the way back to what was typed."""
+    """A text with composed accents, plain spaces, no layout hints and no entities for letters; and the way back."""
 
     typed: str
     text: str
     offsets: Sequence[int]  # in `typed`, of each character of `text` and of its end
 
     @classmethod
-    def of(cls, typed: str) -> "CleanText":
+    def of(cls, typed: str, deadline: Deadline) -> "CleanText":
         text = _ODD_SPACE.sub(" ", typed)
-        if not _INVISIBLE.search(text) and unicodedata.is_normalized("NFC", text):
+        letters = {match.start(): match for match in _ENTITY.finditer(text) if _is_letter(html.unescape(match[0]))}
+        if not (letters or _INVISIBLE.search(text)) and unicodedata.is_normalized("NFC", text):
             return cls(typed, text, range(len(text) + 1))
-        parts, offsets, start = [], [], 0
-        for end in range(1, len(text) + 1):
-            if end == len(text) or end - start == _LONGEST_CLUSTER or not _joins_previous(text[end]):
-                parts.append(unicodedata.normalize("NFC", _INVISIBLE.sub("", text[start:end])))
-                offsets += [min(start + index, end - 1) for index in range(len(parts[-1]))]
-                start = end
-        return cls(typed, "".join(parts), [*offsets, len(text)])
+        parts, offsets, start = [], array("q"), 0
+        while start < len(text):
+            deadline.check()
+            if start in letters:
+                end, part = letters[start].end(), html.unescape(letters[start][0])
+            else:
+                end = start + 1
+                while end < min(len(text), start + _LONGEST_CLUSTER) and _joins_previous(text[end]):
+                    end += 1
+                part = unicodedata.normalize("NFC", _INVISIBLE.sub("", text[start:end]))
+            parts.append(part)
+            offsets.extend(min(start + index, end - 1) for index in range(len(part)))
+            start = end
+        offsets.append(len(text))
+        return cls(typed, "".join(parts), offsets)
 
     def as_typed(self, start: int, end: int) -> str:
         return self.typed[self.offsets[start] : self.offsets[end]]
@@ -52,3 +66,7 @@ def _joins_previous(character: str) -> bool:
         return False
     is_hangul_tail = "\u1160" <= character <= "\u11ff"
     return is_hangul_tail or character in _HINTS or unicodedata.category(character)[0] == "M"
+
+
+def _is_letter(text: str) -> bool:
+    return len(text) == 1 and text.isalpha()

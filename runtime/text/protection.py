@@ -4,15 +4,17 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.casing import Casing
 from edgenmt.runtime.text.glossary import Glossary
 from edgenmt.runtime.text.markup import OPENING_BRACKETS, pair_up
+from edgenmt.runtime.text.merging import merge_spans
 from edgenmt.runtime.text.repertoire import Repertoire
 from edgenmt.runtime.text.spans import Span
 from edgenmt.runtime.text.syntax import find_syntax
 from edgenmt.runtime.text.words import UNSPACED
 
-_MAYBE_SYNTAX = re.compile(r"[.:]\w|--|\.{4}|\w{64}")
+_MAYBE_SYNTAX = re.compile(r"[.:]\w|[:;]\S|[)\]]|--|(?<!\S)[-‐‑‒–—](?!\S)|\.{4}|\w{64}")
 _WORD_OR_SYMBOLS = re.compile("(?P<word>[aufd][aufdm]*)|[sm]+")  # in a string of kinds
 _BRACKETS = re.escape("".join((*OPENING_BRACKETS, *OPENING_BRACKETS.values())))
 _BRACKET_OR_OTHERS = re.compile(f"(?P<bracket>[{_BRACKETS}])|[^{_BRACKETS}]+")
@@ -20,7 +22,6 @@ _NO_VOWEL = re.compile("[B-DF-HJ-NP-TV-XZ]+")
 _WORD = re.compile(r"\w+")
 _LONGEST_ABBREVIATION = 5
 _NEARBY = 24  # characters
-_LEAST_LIST = 3  # two numbers with a comma between them may belong to two clauses
 
 
 class Protector:
@@ -37,16 +38,18 @@ class Protector:
             and unicodedata.is_normalized("NFC", text)
         )
 
-    def find(self, text: str) -> list[Span]:
+    def find(self, text: str, deadline: Deadline) -> list[Span]:
         """For clean text. The spans are in order, and none overlap."""
         kinds, spans, position = text.translate(self._repertoire), [], 0
         for span in find_syntax(text, self._is_abbreviation):
             spans += [*self._find_strange(text, kinds, position, span.start), span]
             position = span.end
+            deadline.check()
         spans += self._find_strange(text, kinds, position, len(text))
         if self._glossary:
-            spans = self._glossary.add_terms(text, spans)
-        spans = _merge(text, kinds, spans)
+            spans = self._glossary.add_terms(text, spans, deadline)
+        deadline.check()
+        spans = merge_spans(text, kinds, spans)
         for span in spans:
             if span.kind == "symbol" and not _stands_for_a_word(text, kinds, span):
                 span.kind = "mark"
@@ -88,43 +91,6 @@ class Protector:
             starts_sentence = not text[max(0, start - 2) : start].strip(" .!?¿¡\"'\n")
             return starts_sentence and not word.lower().translate(self._repertoire).strip("a")
         return all(self._repertoire[ord(unicodedata.normalize("NFD", letter)[0])] == "a" for letter in word.lower())
-
-
-def _merge(text: str, kinds: str, spans: list[Span]) -> list[Span]:
-    """Join what reads as one thing, such as a price, a foreign phrase or a list of numbers."""
-    merged: list[Span] = []
-    for span in spans:
-        if merged and _belong_together(text, kinds, merged[-1], span):
-            last = merged[-1]
-            last.end, last.kind = span.end, span.kind if last.kind == "symbol" else last.kind
-        else:
-            merged.append(span)
-    joined, start = [], 0
-    for end, span in enumerate(merged, 1):
-        if end == len(merged) or not _is_listed(text, span, merged[end]):
-            listed = merged[start:end]
-            joined += [Span(listed[0].start, span.end, "code")] if len(listed) >= _LEAST_LIST else listed
-            start = end
-    return joined
-
-
-def _belong_together(text: str, kinds: str, first: Span, second: Span) -> bool:
-    pair = {first.kind, second.kind}
-    if not (first.is_word and second.is_word) or "term" in pair or second.start - first.end > 3:
-        return False
-    gap = kinds[first.end : second.start]
-    if pair == {"foreign"}:
-        return not gap.strip(" p") and "\n" not in gap
-    if pair == {"number", "symbol"} and gap == " ":
-        symbol = first if first.kind == "symbol" else second
-        return symbol.end - symbol.start == 1 and unicodedata.category(text[symbol.start]) == "Sc"
-    if "symbol" in pair and any(text[span.start : span.end].startswith("*") for span in (first, second)):
-        return len(pair) == 1 and not gap  # emphasis belongs to the sentence
-    return not gap or (pair == {"symbol"} and not gap.strip(" "))
-
-
-def _is_listed(text: str, first: Span, second: Span) -> bool:
-    return {first.kind, second.kind} <= {"number", "code"} and text[first.end : second.start] in (" ", ", ", "; ")
 
 
 def _stands_for_a_word(text: str, kinds: str, symbol: Span) -> bool:

@@ -89,8 +89,8 @@ class Segmenter:
         if self._protector.is_plain(text):
             document = Document(CleanText(text, text, range(len(text) + 1)), (), (), text, True, max_tokens, deadline)
         else:
-            clean = CleanText.of(text)
-            spans = self._protector.find(clean.text)
+            clean = CleanText.of(text, deadline)
+            spans = self._protector.find(clean.text, deadline)
             starts = [span.start for span in spans]
             document = Document(clean, spans, starts, _masked(clean.text, spans), False, max_tokens, deadline)
         for start, end in find_sentences(document.masked, self._language):

@@ -11,7 +11,7 @@ from edgenmt.runtime.text.spans import LINE_ENDS
 logger = logging.getLogger(__name__)
 
 _LINE = re.compile(f"[^{LINE_ENDS}]+")
-_LIST_MARKER = re.compile(r" *(?:[-–—]|\d{1,3}[.)]) +")
+_LIST_MARKER = re.compile(r" *\d{1,3}[.)] +")
 # A line with none of these before its end is one sentence, and skips the splitter.
 _POSSIBLE_STOP = re.compile(r"[^\w\s,¿¡'-]")
 _BREAKS = re.compile(r"[;:]\s|[；：]"), re.compile(r",\s|[，、]"), re.compile(r"\s")

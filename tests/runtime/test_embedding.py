@@ -110,3 +110,10 @@ def test_the_host_example_shows_the_original_when_in_doubt(int8_starter_bundle):
     messages = "La válvula está abierta.\nTengo 1.500 libros.\n"
     done = subprocess.run(example, input=messages, capture_output=True, encoding="utf-8", check=True)
     assert done.stdout == "The valve is open.\nI have 1.500 books.  [check: Tengo 1.500 libros.]\n"
+
+
+@pytest.mark.parametrize("text", ["Tengo 1 perro.", "nin\u0303o"])
+def test_a_timeout_stops_the_search_for_spans_too(starter, monkeypatch, text):
+    monkeypatch.setattr("edgenmt.runtime.text.protection.merge_spans", None)
+    with pytest.raises(TranslationTimeoutError):
+        starter.translate(text, timeout=1e-9)

@@ -43,6 +43,7 @@ def test_a_mapping_that_cannot_be_used_is_refused(int8_starter_bundle, glossary)
         '# terms\r\n\r\nválvula , valve\r\n"sí, señor","yes, sir"\r\nAna,\r\n,\r\n',
         "sep=;\nválvula;valve;\nsí, señor;yes, sir;\nAna;;\nválvula;valve",
         "Our terms\n\nSource;Target\nválvula;valve\nsí, señor;yes, sir\nAna;",
+        'English,Spanish\n"valve" ,"válvula" \n"yes, sir","sí, señor"\n,Ana',
         "note\ten-US\tes\nmetal\tvalve\tválvula\n\tyes, sir\tsí, señor\n\t\tAna",
     ],
 )

@@ -68,7 +68,7 @@ def test_blank_lines_at_the_end_of_one_file_are_no_mismatch(tmp_path):
     ],
 )
 def test_a_guess_is_announced_once_unless_the_encoding_is_given(encoding, stream, guess, caplog):
-    expected = ["hola", "“El niño” cuesta 9 €", "aquí está"]
+    expected = ["hola", "“El niño” cuesta 9 €", "aquí está", "«SÍ» „Spaß“"]
     for given in (encoding, None):
         batches = read_waiting_lines(stream("\r\n".join(expected).encode(encoding)), "file", given)
         assert [line for lines in batches for line in lines] == expected

@@ -4,6 +4,7 @@ import pytest
 
 from edgenmt.runtime import Translator
 from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.casing import Casing
 from edgenmt.runtime.text.numbers import Misreadings
 from edgenmt.runtime.text.protection import Protector
@@ -23,10 +24,14 @@ def translator(request, models):
 
 ONE_SPAN = {
     "number": [
+        *("\u20115", "—5", "- 5", ",5 mg", "1 - 2", "2 – 8 °C", "3 - 5 = -2", "≥ 5", "250 mg/5 ml", "3 bar", "2 h"),
         *("7", "-3,5", "−0.25", "+34", ".5", "1.234.567,89", "1 000 000", "1'000", "10-20", "14:30", "3/4", "٣٤"),
         *("9,45 €", "€ 5", "$5.00", "-$3", "50%", "%1", "50 %", "500 mg", "20 °C", "120 km/h", "25/12/2026"),
     ],
     "code": [
+        *("/home/josé/casa", "10.0.0.1:8080/admin/panel", "localhost:80/casa", "a.es?q=casa&x=perro", "AB-12-plus"),
+        *("550e8400-dead-beef-a716", "Ctrl+S", "%02d:%02d", "-%d", "{nombre}.txt", "10<sup>3</sup>", "H<sub>2</sub>O"),
+        *("9<span class='c'>,99</span>", "<code>la <b>casa</b></code>"),
         *("https://example.org/a_(b)?x=1&y=2#z", "www.ejemplo.es/casa", "example.org/casa?dia=3", "ftp://host/año"),
         *("ana.ruiz+x@correo.example", "o'neil@example.ie", "añil@ejemplo.es", "@ana", "#verano", "config.yaml"),
         *("XK-4471B", "A4", "v2.1.0", "10²", "½", "5kg", "AB-CD", "USB", "max_speed", "__init__", "os.path.join"),
@@ -35,9 +40,9 @@ ONE_SPAN = {
         *("{}", "{0:.2f}", "{ nombre }", "{{user.name}}", "${HOME}", "{n, plural, one {# día} other {# días}}"),
     ],
     "foreign": ["東京", "Привет, мир", "서울", "مرحبا بك", "नमस्ते", "Łódź", "Straße", "Müller"],
-    "mark": ["📦", "👩‍👩‍👧", "👍🏽", "🇪🇸", "❤️ 😀", "→", "&amp;", "\x07", "\u202e", "\ue000"],
+    "mark": [":)", ":-D", "📦", "👩‍👩‍👧", "👍🏽", "🇪🇸", "❤️ 😀", "→", "&amp;", "\x07", "\u202e", "\ue000"],
     "tag": ["<b>", "</s>", '<a href="a>b" title="la casa">', "<!-- la casa -->", "[b]", "\x1b[1;32m", "</0>"],
-    "break": ["<br/>", "</p>", "\\n"],
+    "break": ["<script>if (a<b) casa()</script>", "<br/>", "</p>", "\\n"],
 }
 
 
@@ -46,14 +51,16 @@ ONE_SPAN = {
 def test_a_span_is_found_whole_and_without_its_sentences_punctuation(protector, kind, span, frame):
     text = frame.format(span)
     assert not protector.is_plain(text)
-    assert [(text[found.start : found.end], found.kind) for found in protector.find(text)] == [(span, kind)]
+    assert [(text[found.start : found.end], found.kind) for found in protector.find(text, Deadline(None))] == [
+        (span, kind)
+    ]
 
 
 @pytest.mark.parametrize(
     "text", ["Vivo en EE.UU. desde ayer.", "Tengo vergüenza.", "Ángel, NO abras.", "Es teórico-práctico: a veces..."]
 )
 def test_ordinary_words_are_left_to_the_model(protector, text):
-    assert protector.find(text) == []
+    assert protector.find(text, Deadline(None)) == []
 
 
 @pytest.mark.parametrize(
@@ -65,11 +72,14 @@ def test_ordinary_words_are_left_to_the_model(protector, text):
         ("Mira.https://a.es/b", ["https://a.es/b"]),
         ("Hay 5 %(cosa)s", ["5", "%(cosa)s"]),
         ("Son 5 m.ruiz@a.es", ["5", "m.ruiz@a.es"]),
+        ("Tome 5 mg/día", ["5 mg", "/"]),
+        ("- 5 perros", ["-", "5"]),
+        ("ENTRADA/SALIDA", ["/"]),
         ("amigo東京y", ["東京"]),
     ],
 )
 def test_a_span_takes_no_more_than_its_own(protector, text, spans):
-    assert [text[span.start : span.end] for span in protector.find(text)] == spans
+    assert [text[span.start : span.end] for span in protector.find(text, Deadline(None))] == spans
 
 
 @pytest.mark.parametrize(
@@ -90,6 +100,10 @@ def test_a_span_takes_no_more_than_its_own(protector, text, spans):
         ("Tengo 1\u00a0000 libros.", "I have 1\u00a0000 books."),
         ("=== 42 😀 <br> ===", "=== 42 😀 <br> ==="),
         ("puerta", "door"),
+        ("Esta es [mi casa](https://a.es/b).", "This is [my house](https://a.es/b)."),
+        ("El ni&ntilde;o est&#225; aqu&iacute;.", "The boy is here."),
+        ("a) Tengo hambre. - Tengo un perro. :)", "a) I'm hungry. - I have a dog. :)"),
+        ("Tengo <b>un</b><i>perro</i>.", "I have <b>a</b> <i>dog</i>."),
     ],
 )
 def test_spans_come_out_in_their_places(translator, source, expected):

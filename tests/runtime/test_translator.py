@@ -81,6 +81,7 @@ def test_the_starter_understands_careless_typing(starter):
         {"max_decoding_length": 0},
         {"no_repeat_ngram_size": -1},
         {"timeout": 0},
+        {"beam": 2},
     ],
 )
 def test_a_bad_option_is_named(starter, options):
