@@ -2,7 +2,8 @@
 
 python benchmarks/large_corpus.py SOURCE TARGET [--pairs 500000 5000000] [--formats tsv tmx] [--train subword word]
 
-The corpus is made by joining random pairs of the given files, two at a time, so nearly all are distinct.
+The corpus is made by joining random pairs of the given files, two at a time, so nearly all are distinct. A real corpus
+of this size also has millions of distinct words, so a third of the pairs gain a made-up compound on each side.
 """
 
 import argparse
@@ -24,9 +25,12 @@ FORMATS = ["tsv", "csv", "jsonl", "tmx"]
 
 def joined_pairs(sources: list[str], targets: list[str], count: int) -> Iterator[tuple[str, str]]:
     rng = random.Random(0)
+    words = [sorted({word for line in side for word in line.lower().split()}) for side in (sources, targets)]
     for _ in range(count):
         first, second = rng.randrange(len(sources)), rng.randrange(len(sources))
         source, target = (f"{side[first]} {side[second]}".replace("\t", " ") for side in (sources, targets))
+        if rng.random() < 1 / 3:
+            source, target = (f"{rng.choice(own)}{rng.choice(own)} {text}" for own, text in zip(words, (source, target), strict=True))
         yield source, target
 
 

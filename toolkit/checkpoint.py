@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -51,7 +52,16 @@ def save_checkpoint(
 
 def load_checkpoint(folder: Path) -> Model:
     """The network is in fp32, on the CPU and ready for inference."""
-    index = CHECKPOINT.read_index(folder)
+    while True:
+        index = CHECKPOINT.read_index(folder)
+        try:
+            return _load(folder, index)
+        except CheckpointError:
+            if CHECKPOINT.read_index(folder)["files"] == index["files"]:  # else a run has just saved over it
+                raise
+
+
+def _load(folder: Path, index: Mapping[str, Any]) -> Model:
     info, tokenizer = read_model(CHECKPOINT, folder, index)
     weights = safetensors.torch.load(CHECKPOINT.read_file(folder, index, _WEIGHTS_FILE))
     try:

@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,22 +10,26 @@ from types import FrameType
 
 # SIGHUP is a closed terminal or a lost SSH connection. Windows lacks it.
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+# A launcher such as `timeout` passes on a signal that its child has had already.
+_ECHO_SECONDS = 1.0
 
 
 @dataclass
 class StopRequest:
     signal_number: int = 0
+    arrived: float = 0.0
 
 
 @contextmanager
-def deferred_stop(*, may_insist: bool) -> Iterator[StopRequest]:
-    """With `may_insist`, a second Ctrl-C stops at once."""
+def deferred_stop() -> Iterator[StopRequest]:
+    """A second Ctrl-C stops at once."""
     request = StopRequest()
 
     def note(number: int, _: FrameType | None) -> None:
-        if may_insist and number == request.signal_number == signal.SIGINT:
+        if not request.signal_number:
+            request.signal_number, request.arrived = number, time.monotonic()
+        elif number == signal.SIGINT and time.monotonic() - request.arrived > _ECHO_SECONDS:
             raise KeyboardInterrupt
-        request.signal_number = number
 
     # Only the main thread may set handlers, and what `nohup` has switched off stays off.
     is_main = threading.current_thread() is threading.main_thread()

@@ -62,8 +62,7 @@ class Trainer:
         groups = group_by_length(examples, max(1, self._recipe.batch_tokens // self._team.size))
         dev = [make_batch(tokenizer, group, self._team.device) for group in groups]
         batches = endless_batches(tokenizer, dataset.training, self._recipe, state.position)
-        # Under torchrun, one Ctrl-C may reach a process twice.
-        with deferred_stop(may_insist=self._team.size == 1) as request:
+        with deferred_stop() as request:
             if self._settings.init and not state.history:
                 self._validate(dev)  # the starting weights are the ones to beat
             while True:

@@ -19,7 +19,8 @@ _MAX_PIECES = 8000
 _MAX_WORDS = 50_000
 # A piece must be met often enough to be learnt, and in a tiny corpus it must not grow into a whole sentence.
 _BYTES_PER_PIECE = 700
-_MAX_SAMPLED_PAIRS = 1_000_000
+# SentencePiece needs several times its text in memory, and this much is ample for a few thousand pieces.
+_MAX_SAMPLED_BYTES = 64_000_000
 _MAX_UNKNOWN_SHARE = 0.1
 
 
@@ -43,7 +44,8 @@ def learn_tokenizer(
 
 
 def sample_pairs(pairs: Sequence[Pair]) -> Sequence[Pair]:
-    return pairs[:: 1 + len(pairs) // _MAX_SAMPLED_PAIRS]
+    sizes = [len((source + target).encode()) for source, target in pairs[:: 1 + len(pairs) // 1000]]
+    return pairs[:: 1 + sum(sizes) * len(pairs) // len(sizes) // _MAX_SAMPLED_BYTES]
 
 
 def _count_words(texts: Iterable[str], longest: int | None) -> Counter[str]:

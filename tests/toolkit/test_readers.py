@@ -68,6 +68,7 @@ FORMS = {
     "semicolons.csv": table([("Español", "Inglés", ""), *AWKWARD, ("", "", "")], delimiter=";").encode("cp1252"),
     "hint.csv": "sep=;\n" + table([("spa", "eng"), *AWKWARD], delimiter=";"),
     "title.csv": table([("Manual, part 2",), ("Exported", "2024-01-05"), (), ("es", "en"), *AWKWARD]),
+    "details.csv": table([("Source", "es"), ("Target", "en"), ("By", "a tool"), ("es", "en"), *AWKWARD]),
     "two-headers.csv": table([("Source", "Target"), ("text_es", "text_en"), *AWKWARD]),
     "wide.csv": table(
         [("id", "English (US)", "fr", "es_MX", "notes"), *((f"k{n}", b, "Oui", a) for n, (a, b) in enumerate(AWKWARD))]
@@ -145,6 +146,12 @@ def test_random_cells_come_back_as_the_csv_module_wrote_them(tmp_path, separator
 )
 def test_text_that_looks_like_quoting_or_a_header_stays_text(tmp_path, pairs):
     assert read(tmp_path, "a.tsv", raw_tsv(pairs)) == pairs
+
+
+@pytest.mark.parametrize("header", [[], [("es", "en")], [("source", "target")]])
+def test_words_that_are_also_language_codes_are_not_a_header(tmp_path, header):
+    words = [("la", "the"), ("es", "is"), ("el", "he"), ("origen", "it")]
+    assert read(tmp_path, "a.csv", table([*header, *words]), "es", "en") == words
 
 
 def test_options_settle_what_the_file_leaves_open(tmp_path):

@@ -13,7 +13,7 @@ from unittest import mock
 import pytest
 
 from edgenmt.runtime import InputError
-from edgenmt.toolkit import updater
+from edgenmt.toolkit import checkpoint, signals, updater
 from edgenmt.toolkit.checkpoint import load_checkpoint
 from edgenmt.toolkit.errors import TrainingError, TrainingInterrupted
 from edgenmt.toolkit.gathering import gather_settings
@@ -133,6 +133,27 @@ def test_damaged_state_is_named(stopped, tmp_path, name):
     os.truncate(tmp_path / "checkpoint" / name, 100)
     with pytest.raises(InputError, match=f"{name} does not match"):
         run(tmp_path, resume=True)
+
+
+def test_an_echo_of_ctrl_c_still_saves_but_a_later_one_stops_at_once(monkeypatch):
+    with signals.deferred_stop() as request:
+        for _ in range(2):
+            signal.raise_signal(signal.SIGINT)
+        assert request.signal_number == signal.SIGINT
+        monkeypatch.setattr(signals, "_ECHO_SECONDS", -1)
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+
+
+def test_a_checkpoint_opens_while_a_run_saves_over_it(stopped, tmp_path, monkeypatch):
+    folder, read_model = shutil.copytree(RELEASED_WORD_MODEL, tmp_path / "checkpoint"), checkpoint.read_model
+
+    def save_meanwhile(*arguments):
+        shutil.copytree(stopped / "checkpoint", folder, dirs_exist_ok=True)
+        return read_model(*arguments)
+
+    monkeypatch.setattr(checkpoint, "read_model", save_meanwhile)
+    assert load_checkpoint(folder).info.architecture == "subword"
 
 
 def test_a_false_start_does_not_replace_a_model(tmp_path):

@@ -27,6 +27,11 @@ class Reading:
     encoding: str | None = None
     quotes: Quotes = "auto"
 
+    @property
+    def column_names(self) -> tuple[str, str] | None:
+        """None if the columns are given by number."""
+        return None if not self.columns or all(map(str.isdecimal, self.columns)) else self.columns
+
 
 def excerpt(*texts: str) -> str:
     """For a message. `repr` keeps it on one line, and keeps control characters from the terminal."""

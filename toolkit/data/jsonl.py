@@ -25,11 +25,9 @@ def read_jsonl(lines: Iterator[str], path: Path, reading: Reading) -> Iterator[E
     if not sample:
         raise CorpusError(f"{path} is empty; give a file with one JSON object on each line")
     keys = list(dict.fromkeys(key for _, record in sample for key, value in record.items() if _is_text(value)))
-    if reading.columns and not all(column.isdecimal() for column in reading.columns):
-        if not (sides := find_named(keys, reading.columns)):
-            raise CorpusError(
-                f"{path} has no text under {listed(reading.columns)}; give --columns two of {listed(keys)}"
-            )
+    if names := reading.column_names:
+        if not (sides := find_named(keys, names)):
+            raise CorpusError(f"{path} has no text under {listed(names)}; give --columns two of {listed(keys)}")
     else:
         sides = pick_sides(path, keys, reading)
     source, target = (keys[side] for side in sides)

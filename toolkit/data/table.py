@@ -1,4 +1,4 @@
-"""Reads pairs from CSV and TSV: finds the header, if there is one, and the two columns."""
+"""Reads pairs from CSV and TSV: picks the two columns, by the header or by what they hold."""
 
 import logging
 import re
@@ -8,15 +8,14 @@ from pathlib import Path
 
 from edgenmt.toolkit.data.direction import is_reversed
 from edgenmt.toolkit.data.entries import Entry, Reading, excerpt
-from edgenmt.toolkit.data.rows import Row, read_rows, usual_width
-from edgenmt.toolkit.data.sides import find_named, listed, note_languages, pick_sides, read_labels
+from edgenmt.toolkit.data.header import find_header
+from edgenmt.toolkit.data.rows import read_rows, usual_width
+from edgenmt.toolkit.data.sides import find_named, listed, note_languages, pick_sides
 from edgenmt.toolkit.errors import CorpusError
 
 logger = logging.getLogger(__name__)
 
 _SAMPLE_ROWS = 1000
-_HEADER_WITHIN = 20
-_LONGEST_NAME = 50
 _TOO_MANY_CELLS = "more cells than the table has columns"
 _CREDIT_OR_LINK = re.compile(r"CC[- ]?(BY|0)\b.*|https?://\S+")  # as in Tatoeba's files
 _KEY = re.compile(r"[A-Za-z0-9]*([0-9]|[_.:/#][A-Za-z0-9])[\w.:/#-]*", re.ASCII)  # such as menu.open or row17
@@ -27,7 +26,7 @@ def read_table(lines: Iterator[str], path: Path, reading: Reading) -> Iterator[E
     rows = read_rows(lines, path, reading.quotes)
     sample = list(islice(rows, _SAMPLE_ROWS))
     width = usual_width(len(row.cells) for row in sample)
-    at = _find_header(sample, width, reading)
+    at = find_header(sample, width, reading)
     start = next((index for index, row in enumerate(sample) if len(row.cells) > 1), 0) if at is None else at + 1
     header, body = [] if at is None else sample[at].cells, sample[start:]
     if not body:
@@ -46,31 +45,8 @@ def read_table(lines: Iterator[str], path: Path, reading: Reading) -> Iterator[E
         yield Entry(line, cells[source], cells[target], _TOO_MANY_CELLS if len(cells) > width else "")
 
 
-def _find_header(sample: Sequence[Row], width: int, reading: Reading) -> int | None:
-    found, full_rows = None, 0
-    for index, row in enumerate(sample[:_HEADER_WITHIN]):
-        # Below other rows, "He,El" is more likely a pair of pronouns than Hebrew and Greek.
-        is_apart = index > 0 and (row.line > sample[index - 1].line + 1 or len(sample[index - 1].cells) == 1)
-        if _is_header(row.cells, reading, must_be_sure=full_rows > 0 and not is_apart and found is None):
-            found = index
-        elif found is not None:
-            break
-        full_rows += len(row.cells) >= width
-    return found
-
-
-def _is_header(cells: Sequence[str], reading: Reading, must_be_sure: bool) -> bool:
-    if reading.columns and not _are_numbers(reading.columns):
-        return find_named(cells, reading.columns) is not None
-    names = [cell.strip() for cell in cells if len(cell) <= _LONGEST_NAME and not cell.rstrip().endswith(".")]
-    if must_be_sure:
-        names = [name for name in names if not (len(name) <= 3 and name.istitle())]
-    labels = [label for label in read_labels(names, reading) if label.language or label.side is not None]
-    return len(set(labels)) >= 2
-
-
 def _pick_columns(path: Path, header: list[str], columns: list[list[str]], reading: Reading) -> tuple[int, int]:
-    if reading.columns and _are_numbers(reading.columns):
+    if reading.columns and not reading.column_names:
         source, target = (int(number) - 1 for number in reading.columns)
         if not 0 <= min(source, target) < max(source, target) < len(columns):
             raise CorpusError(f"{path} has {len(columns)} columns; give --columns two numbers from 1 to that")
@@ -99,10 +75,6 @@ def _pick_columns(path: Path, header: list[str], columns: list[list[str]], readi
         logger.warning(f"{path} seems to have {reading.target_language} first; if it does not, give --columns")
         texts.reverse()
     return texts[0], texts[1]
-
-
-def _are_numbers(columns: tuple[str, str]) -> bool:
-    return all(column.isdecimal() for column in columns)
 
 
 def _holds_numbers(column: Sequence[str]) -> bool:
