@@ -1,9 +1,12 @@
 """Joins spans that read as one thing, such as a price, a range, a foreign phrase or a list of numbers."""
 
 import unicodedata
+from itertools import zip_longest
 
 from edgenmt.runtime.text.spans import Span
 
+_QUOTES = ('""', "''", "“”", "«»", "„“", "‘’")
+_QUOTABLE = ("number", "code", "foreign")
 _WIDEST_GAP = 3  # characters
 _LEAST_LIST = 3  # two numbers with a comma between them may belong to two clauses
 
@@ -23,6 +26,14 @@ def merge_spans(text: str, kinds: str, spans: list[Span]) -> list[Span]:
             listed = merged[start:end]
             joined += [Span(listed[0].start, span.end, "code")] if len(listed) >= _LEAST_LIST else listed
             start = end
+    end = 0
+    for span, following in zip_longest(joined, joined[1:]):
+        # Left to the model, "3" could lose one mark and become three inches.
+        is_quoted = kinds[span.start - 1 : span.start] + kinds[span.end : span.end + 1] == "pp"
+        is_free = span.start > end and not (following and following.start == span.end)
+        if is_quoted and is_free and span.kind in _QUOTABLE and text[span.start - 1] + text[span.end] in _QUOTES:
+            span.start, span.end = span.start - 1, span.end + 1
+        end = span.end
     return joined
 
 
