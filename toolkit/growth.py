@@ -23,7 +23,7 @@ def grow_model(model: Model, pairs: Sequence[Pair]) -> Model:
     content, added = extend(model.tokenizer, pairs)
     if not any(added.values()):
         return model
-    logger.info("new in the vocabulary: " + ", ".join(f"{count:,} {kind}" for kind, count in added.items() if count))
+    logger.info("; ".join(f"new {kind}: {count:,}" for kind, count in added.items() if count))
     tokenizer = parse_tokenizer(model.info.architecture, content)
     network = Seq2Seq(tokenizer, model.info.embedding_size, model.info.hidden_size)
     weights = model.network.state_dict()
@@ -37,7 +37,8 @@ def grow_model(model: Model, pairs: Sequence[Pair]) -> Model:
 
 def _add_pieces(tokenizer: Tokenizer, pairs: Sequence[Pair]) -> tuple[bytes, dict[str, int]]:
     """New words are built from old pieces. A new character could be too, but from up to four bytes."""
-    known, counts = {*tokenizer.target.tokens, " "}, Counter[str]()
+    # An ASCII character is one token either way, and the model may have learnt its byte.
+    known, counts = {*tokenizer.target.tokens, *map(chr, range(128))}, Counter[str]()
     for source, target in sample_pairs(pairs):
         if not known.issuperset(text := source + target):
             counts.update(character for character in text if character not in known)

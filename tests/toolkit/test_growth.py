@@ -29,7 +29,7 @@ def test_a_released_model_learns_new_words_in_new_scripts_and_keeps_the_old(tmp_
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_old_tokens_keep_their_ids_and_weights(architecture):
     old = load_checkpoint(RELEASED / architecture / "checkpoint")
-    new = grow_model(old, NEW)
+    new = grow_model(old, [*NEW, *[Pair("~", "bread")] * 2])
     added = new.tokenizer.target.tokens[len(old.tokenizer.target.tokens) :]
     assert set(added) == (set("жукż茶ç") if architecture == "subword" else {"żubr", "çay"})
     for source, target in PAIRS:
