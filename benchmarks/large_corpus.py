@@ -30,7 +30,9 @@ def joined_pairs(sources: list[str], targets: list[str], count: int) -> Iterator
         first, second = rng.randrange(len(sources)), rng.randrange(len(sources))
         source, target = (f"{side[first]} {side[second]}".replace("\t", " ") for side in (sources, targets))
         if rng.random() < 1 / 3:
-            source, target = (f"{rng.choice(own)}{rng.choice(own)} {text}" for own, text in zip(words, (source, target), strict=True))
+            source, target = (
+                f"{rng.choice(own)}{rng.choice(own)} {text}" for own, text in zip(words, (source, target), strict=True)
+            )
         yield source, target
 
 

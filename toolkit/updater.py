@@ -89,6 +89,7 @@ class Updater:
             own.load_state_dict(network.state_dict())
 
     def tensors(self) -> dict[str, Tensor]:
+        """On a CPU these are the live tensors, since a copy would add four times the weights to a save's memory."""
         tensors: dict[str, Tensor] = {
             f"average/{name}": parameter for name, parameter in self.average.named_parameters()
         }
@@ -98,7 +99,7 @@ class Updater:
         if self._scaler.is_enabled():
             scaler = self._scaler.state_dict()
             tensors["loss_scale"] = torch.tensor([scaler["scale"], scaler["_growth_tracker"]], dtype=torch.float64)
-        return {name: tensor.detach().to("cpu", copy=True) for name, tensor in tensors.items()}
+        return {name: tensor.detach().cpu() for name, tensor in tensors.items()}
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
         names = [name for name, _ in self._network.named_parameters()]

@@ -159,7 +159,7 @@ def test_the_course_preset_goes_back_to_its_best_weights_and_stops_the_fifth_tim
 
     def watched(self, network):
         go_back_to(self, network)
-        returns.append(self.tensors()["current/vocabulary.weight"])
+        returns.append(self.tensors()["current/vocabulary.weight"].clone())
 
     monkeypatch.setattr(Updater, "go_back_to", watched)
     dev = [("sal sal", "zz zz zz zz")]  # training only makes it less likely
