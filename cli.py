@@ -13,7 +13,7 @@ import typer
 from typer import Argument, Option
 
 from edgenmt.runtime import EdgeNMTError, InputError, Translator
-from edgenmt.runtime.apps.streams import OutputFormat, translate_lines, translate_stream, write_results
+from edgenmt.runtime.apps.streams import OutputFormat, from_argument, translate_lines, translate_stream, write_results
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
 from edgenmt.runtime.extras import optional_imports
@@ -203,7 +203,7 @@ def translate(
         glossary=glossary,
     ) as translator:
         if texts:
-            results = translate_lines(translator, [texts], options)
+            results = translate_lines(translator, [list(map(from_argument, texts))], options)
         else:
             results = translate_stream(translator, input_file, encoding, options, not output and sys.stdout.isatty())
         write_results(results, output, output_format)

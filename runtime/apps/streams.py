@@ -29,6 +29,11 @@ OutputFormat = Literal["text", "jsonl"]
 _LINE_SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
+def from_argument(text: str) -> str:
+    """Under an ASCII locale, as in many services, Python leaves the bytes of UTF-8 undecoded."""
+    return text.encode(errors="surrogateescape").decode(errors="surrogateescape")
+
+
 def translate_stream(
     translator: Translator, path: Path | None, encoding: str | None, options: Options, shows_output: bool
 ) -> Iterator[list[Translation]]:

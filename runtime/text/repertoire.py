@@ -17,6 +17,7 @@ _PROSE_PUNCTUATION = ".,;:!?'\"-"
 _SIGNS = "#%&*/@\\_§¶†‡•‰′″[]{}"
 _JOINERS = "\u200c\u200d"
 _LEAST_SCRIPT_SHARE = 0.002  # of the letters in source tokens; below it, a script is a stray in the corpus
+_LEAST_ALPHABET = 16  # letters; fine-tuning adds a whole script with a tiny share
 _MAX_REMEMBERED = 20_000
 
 
@@ -35,10 +36,12 @@ class Repertoire(dict[int, str]):
         self._known = set(written)
         sample = "".join(token for token in source_tokens if not token.startswith("<0x"))
         letters = Counter(sample if tokenizer.architecture == "subword" and len(source_tokens) > 500 else written)
-        scripts = Counter[str]()
+        scripts, alphabets = Counter[str](), Counter[str]()
         for letter in filter(str.isalpha, letters):
-            scripts[_script(letter)] += letters[letter]
+            scripts[script := _script(letter)] += letters[letter]
+            alphabets[script] += 1
         self._scripts = {script for script, count in scripts.items() if count >= _LEAST_SCRIPT_SHARE * scripts.total()}
+        self._scripts.update(script for script, count in alphabets.items() if count >= _LEAST_ALPHABET)
         self.plain_kin = {
             ord(mark): plain for plain, marks in _PLAIN_KIN.items() for mark in marks if mark not in self._known
         }

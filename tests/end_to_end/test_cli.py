@@ -82,6 +82,12 @@ def test_a_pipe_is_answered_while_it_stays_open(starter_bundle):
         assert process.stdout.readline() == b"I have a dog.\n"
 
 
+def test_arguments_are_read_as_utf8_in_an_ascii_locale(int8_starter_bundle, monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    assert edgenmt("translate", int8_starter_bundle, "Mi amigo vive en 東京.").stdout == "My friend lives in 東京.\n"
+
+
 def test_head_ends_it_quietly(int8_starter_bundle, tmp_path):
     (tmp_path / "text").write_text("1234567\n" * 200_000)
     command = [*CLI, "translate", int8_starter_bundle, "--backend", "cpu", "--input", tmp_path / "text"]

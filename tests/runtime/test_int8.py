@@ -1,3 +1,4 @@
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -68,3 +69,12 @@ def test_a_gpu_is_refused_with_the_remedy(int8_starter_bundle):
     with pytest.raises(InputError, match="export it again with --fp16"):
         build_engines(int8_starter_bundle, Limits())
     assert examine(int8_starter_bundle, BackendSettings()).ok
+
+
+def test_a_lone_sentence_leaves_no_hold_on_its_tables(int8_starter_bundle, monkeypatch):
+    translator = Translator(int8_starter_bundle)
+    translator.translate(PANEL[0])
+    first_table = weakref.ref(translator._running().backend.lone_decoder.lister.token_rows.covering([]).gates)
+    monkeypatch.setattr(token_rows, "_MAX_BYTES", 0)
+    translator.translate("Mi hermana quiere comprar una casa muy grande cerca del río.")
+    assert first_table() is None

@@ -186,3 +186,9 @@ def test_confidence_is_the_weakest_sentences_whatever_the_length_penalty(transla
 def test_the_model_reads_words_as_it_met_them(translator, typed, read):
     [segment] = translator.translate_batch([typed])[0].segments
     assert "".join(segment.source_tokens).replace("▁", " ").strip() == read
+
+
+@pytest.mark.parametrize(("letters", "kind"), [("да", "f"), ("абвгдежзийклмнопрст", "u")])
+def test_a_stray_letter_does_not_make_its_script_known_but_an_alphabet_does(starter_bundle, letters, kind):
+    tokenizer = Bundle(starter_bundle).tokenizer
+    assert Repertoire(tokenizer, [*tokenizer.source.tokens, *letters])[ord("д")] == kind
