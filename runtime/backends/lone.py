@@ -11,7 +11,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from onnxruntime import OrtValue
 
 from edgenmt.runtime.arrays import Floats, Ints
 from edgenmt.runtime.backends.base import BANNED, Best
@@ -50,9 +49,7 @@ class LoneSteps(CpuSpelling):
         own = shared.lister.own_tokens(sentence)
         tables = shared.lister.token_rows.covering(own)
         self._tokens = shared.common + own  # by column
-        # A binding would hold on to a bare array, and so to a table for every shape that it has met.
-        self._token_gates = OrtValue.ortvalue_from_numpy(tables.gates)
-        self._own_rows = OrtValue.ortvalue_from_numpy(tables.rows.take(own, axis=0))
+        self._token_gates, self._own_rows = tables.gates, tables.rows.take(own, axis=0)
         self._attention: list[bytes] = []
         self._beam = 0
         self._step: BoundStep
@@ -82,8 +79,9 @@ class LoneSteps(CpuSpelling):
 
     def _bind(self, beam: int) -> None:
         self._beam, self._step = beam, self._buffers.step_for(self._length, beam, self._count)
-        self._step.binding.bind_ortvalue_input("token_gates", self._token_gates)
-        self._step.binding.bind_ortvalue_input("own_rows", self._own_rows)
+        # Not through the Python wrapper, which would keep these alive, once for every shape that it has met.
+        self._step.bound.bind_input("token_gates", self._token_gates)
+        self._step.bound.bind_input("own_rows", self._own_rows)
 
     @abstractmethod
     def _run(self, tokens: list[int], parents: list[int], scores: list[float]) -> Best: ...
