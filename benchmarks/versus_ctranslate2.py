@@ -5,6 +5,7 @@ python benchmarks/versus_ctranslate2.py BUNDLE SOURCE REFERENCE [--peer FOLDER]
 
 import argparse
 import json
+import statistics
 import tempfile
 from functools import partial
 from itertools import product
@@ -68,7 +69,9 @@ def seconds_in_products(bundle: Path, beam: int, whole_file: bool, lines: list[s
             Translator(bundle, backend="cpu") as translator,
         ):
             translate_lines(translator, beam, whole_file, lines)
-        events = [event for path in Path(folder).glob("*/*.json") for event in json.loads(path.read_text())]
+        logs = [path.read_text() for path in Path(folder).glob("*/*.json")]
+    # Token rows are left out: a warm process has them already.
+    events = [event for log in logs if "TopK" in log or "LSTM" in log or "ArgMax" in log for event in json.loads(log)]
     operators = [(event.get("args", {}).get("op_name", ""), event["dur"]) for event in events]
     return float(sum(time for name, time in operators if any(kind in name for kind in PRODUCTS)) / 1e6)
 
@@ -100,7 +103,11 @@ def main() -> None:
         timings = take_turns(contenders, lines, arguments.rounds)
         bleu = {name: sacrebleu.corpus_bleu(timing.output, [references]).score for name, timing in timings.items()}
         own, sample = timings.pop("ours"), lines if whole_file else lines[::5]  # the profiler's log has a size limit
-        share = seconds_in_products(arguments.bundle, beam, whole_file, sample) / len(sample) * own.rate
+        share = statistics.median(  # each against a timing of its own, since the machine's speed drifts
+            seconds_in_products(arguments.bundle, beam, whole_file, sample)
+            / take_turns({"ours": contenders["ours"]}, sample, rounds=1)["ours"].seconds[0]
+            for _ in range(3)
+        )
         work = f"{'whole file' if whole_file else 'one at a time'}, {'greedy' if beam == 1 else f'beam {beam}'}"
         cells = [
             work,

@@ -7,7 +7,7 @@ from edgenmt.runtime.bundle import Bundle
 from edgenmt.runtime.samples import read_samples
 from edgenmt.runtime.search.bans import Bans, standing_bans
 from edgenmt.runtime.search.batch_feed import BatchFeed
-from edgenmt.runtime.text.reserved import BOS, RESERVED_TOKENS
+from edgenmt.runtime.text.reserved import BOS
 from edgenmt.runtime.text.vocabularies import Sentence
 
 # The parents of each step's hypotheses, by the number of candidates asked for.
@@ -28,8 +28,9 @@ def largest_lone_gap(bundle: Bundle, backend: CpuBackend) -> float:
                 batched = BatchFeed(decoding, Bans([banned], 0), 1, count, len(tokenizer.target.tokens), False)
                 for parents in steps:
                     hypotheses = (tokens * 2)[: len(parents)], parents, [0.0] * len(parents), spellings
-                    [(best, _, expected)], [(_, _, found)] = batched.step(*hypotheses), lone.step(*hypotheses)
+                    [(best, _, expected)], [(lone_best, _, found)] = batched.step(*hypotheses), lone.step(*hypotheses)
                     gaps += [abs(one - other) for one, other in zip(expected, found, strict=True)]
-                    tokens = [token for token in best if token >= len(RESERVED_TOKENS)] or tokens
+                    # A greedy step must be given its own best token, which a near tie may make another one.
+                    tokens = list(lone_best if count == 1 else best)
             lone.release()
     return float(np.max(gaps))  # unlike `max`, this keeps a NaN

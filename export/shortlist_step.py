@@ -39,15 +39,12 @@ def shortlist_step_graph(
 ) -> GraphBuilder:
     """Its columns are the common tokens, then each sentence's own."""
     graph, hidden = GraphBuilder("shortlist_step", precision), model.info.hidden_size
-    tokens, families = (graph.input(name, INT, ["batch", "beam"]) for name in ("tokens", "families"))
-    # Hypotheses with one parent share the largest product.
-    parents = graph.input("distinct_parents", INT, ["families"])
+    tokens, parents = (graph.input(name, INT, ["batch", "beam"]) for name in ("tokens", "parents"))
     state = graph.op("Gather", graph.input("state", graph.real, ["hypotheses", 3 * hidden]), parents)
-    o_and_h, c = graph.ops("Split", 2, state, graph.integers(2 * hidden, hidden), axis=1)
+    o_and_h, c = graph.ops("Split", 2, state, graph.integers(2 * hidden, hidden), axis=2)
     table = graph.input("token_gates", graph.real, ["vocabulary", 4 * hidden])
     from_token = token_gates.with_spelled(graph, tokens, graph.op("Gather", table, token_gates.known(graph, tokens)))
     from_state = state_gates(graph, model, o_and_h, graph.input("is_first", TensorProto.BOOL, []))
-    from_state, c = (graph.op("Gather", shared, families) for shared in (from_state, c))
     h, c, o, attention = advance(graph, model, graph.op("Add", from_token, from_state), c)
 
     vocabulary, common, wide_o = model.network.vocabulary.weight, torch.tensor(shortlist.common), graph.to_fp32(o)

@@ -50,6 +50,8 @@ class Pipeline:
         """For each piece, its draft, or those of its parts."""
         found = self._first_drafts(call, pieces, options)
         drafts = [[draft] for draft, _ in found]
+        if not any(divide or draft.repeated for draft, divide in found):
+            return drafts
         # A loop may have taken the place of a sentence's end, so the search gets another try without one.
         if looping := [index for index, (draft, _) in enumerate(found) if draft.repeated]:
             second = [pieces[index] for index in looping]

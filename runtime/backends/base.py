@@ -72,7 +72,7 @@ class Decoding(Steps, Protocol):
 
 # One sentence's candidates, best first: their tokens, parent slots and scores.
 Row = tuple[Sequence[int], Sequence[int], Sequence[float]]
-Best = Sequence[Row]
+Best = Sequence[Row]  # with one candidate for each sentence, a single row holds them all
 
 
 class Feed(Spelling, Protocol):
@@ -100,7 +100,10 @@ class LoneDecoder(Protocol):
     def takes(self, sentence: Sentence, count: int) -> bool: ...
 
     def decode(self, sentence: Sentence, count: int, banned: Sequence[int]) -> LoneFeed:
-        """Only reserved tokens can be banned. The first step bans the end mark too."""
+        """Only reserved tokens can be banned. The first step bans the end mark too.
+
+        With a `count` of 1, each step must be given the token that the last one found.
+        """
 
 
 class Backend(Protocol):

@@ -65,7 +65,7 @@ class CpuBackend:
         self.lone_decoder: LoneDecoder | None = None
         if shortlist:
             token_rows = load_graph(bundle, TOKEN_ROWS_FILE, _open_session)
-            self._shortlister = Shortlister(shortlist, bundle.tokenizer.target.tokens, token_rows, bundle.version)
+            self._shortlister = Shortlister(shortlist, bundle.tokenizer.target.tokens, token_rows)
             if bundle.version >= 2:
                 files = LONE_ENCODER_FILE, LONE_GREEDY_STEP_FILE, LONE_BEAM_STEP_FILE
                 encoder, greedy_step, beam_step = (load_graph(bundle, name, _open_planned) for name in files)

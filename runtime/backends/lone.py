@@ -17,9 +17,11 @@ from edgenmt.runtime.backends.base import BANNED, Best
 from edgenmt.runtime.backends.cpu_steps import CpuSpelling
 from edgenmt.runtime.backends.lone_buffers import MAX_BEAM, MAX_TOKENS, BoundStep, Buffers, LoneSessions
 from edgenmt.runtime.backends.shortlisted import Shortlister
-from edgenmt.runtime.text.reserved import EOS, RESERVED_TOKENS
+from edgenmt.runtime.text.reserved import EOS, RESERVED_TOKENS, UNK
 from edgenmt.runtime.text.tokenizer import Tokenizer
 from edgenmt.runtime.text.vocabularies import Sentence
+
+_STEPS_AHEAD = 16  # a timeout or a length cap is noticed at most this late
 
 
 class LoneSentences:
@@ -56,15 +58,6 @@ class LoneSteps(CpuSpelling):
         buffers.mask[: len(RESERVED_TOKENS)] = _reserved_mask(tuple(banned))
         buffers.encode(shared.tokenizer, sentence)
 
-    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> Best:
-        if len(tokens) != self._beam:
-            self._bind(len(tokens))
-        if len(self._attention) == 1:
-            self._buffers.mask[EOS] = 0.0
-        if spellings is not None:
-            self._step.binding.bind_cpu_input("spellings", spellings)
-        return self._run(tokens, parents, scores)
-
     def keep(self, rows: list[int]) -> None:
         """There is only the one."""
 
@@ -84,31 +77,56 @@ class LoneSteps(CpuSpelling):
         self._step.bound.bind_input("own_rows", self._own_rows)
 
     @abstractmethod
-    def _run(self, tokens: list[int], parents: list[int], scores: list[float]) -> Best: ...
+    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> Best: ...
 
     def _last_o(self) -> Any:
         return self._buffers.o[None, : self._beam]
 
 
 class GreedySteps(LoneSteps):
-    def _run(self, tokens: list[int], parents: list[int], scores: list[float]) -> Best:
-        _, run, bound, write, read, inputs, outputs, _ = self._step
-        write(inputs, 0, not self._attention, tokens[0])
-        run(bound, None)
-        column, score, attention = read(outputs)
-        self._attention.append(attention)
-        return [((self._tokens[column],), parents, (scores[0] + score,))]
+    """The best token is always the next one read, so steps run ahead of the search, with little code between."""
+
+    _ahead: Sequence[tuple[int, float]] = ()
+
+    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> Best:
+        if not self._ahead:
+            self._run_ahead(tokens[0], spellings)
+        (token, score), self._ahead = self._ahead[0], self._ahead[1:]
+        return [((token,), parents, (scores[0] + score,))]
+
+    def _run_ahead(self, token: int, spellings: Ints | None) -> None:
+        if is_first := not self._attention:
+            self._bind(1)
+        binding, run, bound, write, read, inputs, outputs, _ = self._step
+        if spellings is not None:
+            binding.bind_cpu_input("spellings", spellings)
+        found, token_of, attended = [], self._tokens, self._attention
+        for _ in range(_STEPS_AHEAD):
+            write(inputs, 0, is_first, token)
+            run(bound, None)
+            column, score, attention = read(outputs)
+            token = token_of[column]
+            attended.append(attention)
+            found.append((token, score))
+            if is_first:
+                is_first, self._buffers.mask[EOS] = False, 0.0
+            if token in (EOS, UNK):  # an unknown word may be spelled, and then that is what is read
+                break
+        self._ahead = found
 
 
 class BeamSteps(LoneSteps):
     _families = 0
 
-    def _bind(self, beam: int) -> None:
-        super()._bind(beam)
-        self._families = 0
-
-    def _run(self, tokens: list[int], parents: list[int], scores: list[float]) -> Best:
-        _, run, bound, write, read, inputs, outputs, distinct_parents = self._step
+    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> Best:
+        if len(tokens) != self._beam:
+            self._bind(len(tokens))
+            self._families = 0
+        if len(self._attention) == 1:
+            self._buffers.mask[EOS] = 0.0
+        binding, run, bound, write, read, inputs, outputs, distinct_parents = self._step
+        if spellings is not None:
+            binding.bind_cpu_input("spellings", spellings)
         families, kinship = _kinship(tuple(parents))
         if families != self._families:
             self._families = families

@@ -21,8 +21,7 @@ _TRUE, _FALSE = np.array(True), np.array(False)
 class Shortlister:
     """What all batches share."""
 
-    def __init__(self, shortlist: Shortlist, target_tokens: list[str], token_rows: Session, version: int) -> None:
-        self.shares_parents = version >= 2
+    def __init__(self, shortlist: Shortlist, target_tokens: list[str], token_rows: Session) -> None:
         self.size = len(target_tokens)
         self.common_ids = np.array(shortlist.common, np.int32)
         self.own_tokens = OwnTokens(shortlist, target_tokens)
@@ -59,7 +58,6 @@ class ShortlistedSteps(CpuSpelling):
         # A finished sentence stays in those tables, and its state goes at the next reordering.
         self._sentences = self._state_rows = self._row_numbers = np.arange(batch, dtype=np.int32)[:, None]
         self._run, self._size, self._beam = direct_run(sessions.decoder), lister.size, 1
-        self._shares_parents = lister.shares_parents
         self._columns: Ints | None = None
         self._last_banned: Ints | None = None
 
@@ -67,7 +65,7 @@ class ShortlistedSteps(CpuSpelling):
         inputs, (tokens, parents, scores, banned, spellings) = self._inputs, hypotheses
         batch, beam = tokens.shape
         inputs["tokens"], inputs["scores"] = tokens, scores[:, :, None]
-        self._give_parents(parents + self._state_rows * self._beam)
+        inputs["parents"] = parents + self._state_rows * self._beam
         if banned is not self._last_banned or beam != self._beam:
             self._last_banned, inputs["column_mask"] = banned, self._column_mask(banned)
             inputs["count"] = np.array([min(count, beam * self._tokens.shape[1])], np.int64)
@@ -88,18 +86,6 @@ class ShortlistedSteps(CpuSpelling):
         self._sentences, self._state_rows = self._sentences[rows], self._state_rows[rows]
         if self._padding is not None:
             self._padding = self._padding[rows]
-
-    def _give_parents(self, rows: Ints) -> None:
-        inputs = self._inputs
-        if not self._shares_parents:
-            inputs["parents"] = rows
-        elif rows.shape[1] == 1:
-            inputs["distinct_parents"], inputs["families"] = rows.ravel(), self._row_numbers[: len(rows)]
-        else:
-            is_parent = np.zeros(len(inputs["state"]), np.bool_)
-            is_parent[rows] = True
-            inputs["distinct_parents"] = np.flatnonzero(is_parent).astype(np.int32)
-            inputs["families"] = (is_parent.cumsum(dtype=np.int32) - 1)[rows]
 
     def _last_o(self) -> Any:
         state = self._inputs["state"]

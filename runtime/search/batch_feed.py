@@ -33,6 +33,8 @@ class BatchFeed:
         count = min(self._count, chosen.shape[2] * self._size)
         hypotheses = Hypotheses(live_tokens, live_parents, live_scores, banned, spellings)
         self._steps.append(best := self._decoding.step(hypotheses, count, self._with_attention))
+        if self._count == 1:
+            return [(best.ids.ravel().tolist(), (), best.scores.ravel().tolist())]
         slots, best_tokens = np.divmod(best.ids, self._size)
         return list(zip(best_tokens.tolist(), slots.tolist(), best.scores.tolist(), strict=True))
 

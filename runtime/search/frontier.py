@@ -30,15 +30,16 @@ class Path(NamedTuple):
     truncated: bool
     ids: list[int]
     spelled: dict[int, str]  # by position, the character decoder's word for an `<unk>`
-    origins: list[tuple[int, int]]  # the row and slot that wrote each token
+    rows: list[int]  # these two: where in its step each token was written
+    slots: list[int]
     feed: Feed
 
     def attended(self, position: int) -> int:
-        return self.feed.attended(position, *self.origins[position])
+        return self.feed.attended(position, self.rows[position], self.slots[position])
 
     def attention(self, position: int) -> Floats:
         """Only if the search was asked for it."""
-        return self.feed.attention(position, *self.origins[position])
+        return self.feed.attention(position, self.rows[position], self.slots[position])
 
 
 # How one frontier grew from the one before: the row of each sentence; tokens and parent slots, row by row;
@@ -75,7 +76,9 @@ class Frontier:
         batch = len(self.sentences)
         return self._feed.step([BOS] * batch, [0] * batch, [0.0] * batch, self._no_spellings)
 
-    def extend(self, tokens: list[int], parents: list[int], scores: list[float], unfinished: list[int]) -> Best | None:
+    def extend(
+        self, tokens: list[int], parents: list[int], scores: list[float], unfinished: Sequence[int]
+    ) -> Best | None:
         """Step on from chosen candidates, given row after row. Other rows than `unfinished` leave."""
         fed_tokens, spellings, spelled = tokens, self._no_spellings, _NONE_SPELLED
         if self._speller:
@@ -99,20 +102,21 @@ class Frontier:
         return self._feed.step(fed_tokens, parents, scores, spellings)
 
     def trace(self, sentence: int, ending: Ending) -> Path:
-        ids, origins, words, slot = [], [], {}, ending.slot
+        ids, path_rows, slots, words, slot = [], [], [], {}, ending.slot
         for position in range(ending.tokens - 1, -1, -1):
             rows, tokens, parents, spelled = self._trail[position]
             row = rows[sentence]
             index = row * len(tokens) // len(rows) + slot
             slot = parents[index]
             ids.append(tokens[index])
-            origins.append((row, slot))
+            path_rows.append(row)
+            slots.append(slot)
             if index in spelled:
                 words[position] = spelled[index]
-        return Path(ending.score, ending.truncated, ids[::-1], words, origins[::-1], self._feed)
+        return Path(ending.score, ending.truncated, ids[::-1], words, path_rows[::-1], slots[::-1], self._feed)
 
 
-def _fill_gaps(rows: list[int]) -> list[int]:
+def _fill_gaps(rows: Sequence[int]) -> list[int]:
     """The same rows, with the last ones in the places of those that left, so that a backend has least to move."""
     staying, beyond = set(rows), [row for row in rows if row >= len(rows)]
     return [row if row in staying else beyond.pop() for row in range(len(rows))]
