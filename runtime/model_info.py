@@ -21,6 +21,11 @@ class ModelInfo:
     hidden_size: int
 
 
+def primary_language(code: str) -> str:
+    """Without its region or script: "pt" for "pt_BR"."""
+    return code.lower().replace("_", "-").split("-")[0]
+
+
 def read_model(folder_format: FolderFormat, folder: Path, index: Mapping[str, Any]) -> tuple[ModelInfo, Tokenizer]:
     for field in fields(ModelInfo):
         value = index.get(field.name)

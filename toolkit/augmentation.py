@@ -2,10 +2,9 @@
 
 import random
 import re
-import unicodedata
 from collections import Counter
 
-from edgenmt.runtime.text.normalize import normalize
+from edgenmt.runtime.text.normalize import normalize, without_accents
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
 from edgenmt.toolkit.corpus import Pair
 
@@ -17,7 +16,6 @@ _CARELESS_RATE = 0.06
 _SHORTEST_SHARED_WORD = 3
 
 _WORD_OR_NUMBER = re.compile(r"\w+(?:(?<=\d)[.,:]\d\w*)*")
-_ACCENT = re.compile("[\u0300-\u036f]")
 
 
 def augment(pair: Pair, rng: random.Random) -> Pair:
@@ -49,7 +47,7 @@ def add_placeholders(pair: Pair, rng: random.Random) -> Pair:
 
 def type_carelessly(text: str, rng: random.Random) -> str:
     """Lose capitals, accents or closing punctuation, in any combination."""
-    slips = [_lose_capitals, _lose_accents, _lose_final_punctuation]
+    slips = [_lose_capitals, without_accents, _lose_final_punctuation]
     careless = text
     for slip in rng.sample(slips, rng.randint(1, len(slips))):
         careless = slip(careless)
@@ -64,10 +62,6 @@ def _swap_rate(word: str) -> float:
 
 def _lose_capitals(text: str) -> str:
     return text.lower()
-
-
-def _lose_accents(text: str) -> str:
-    return _ACCENT.sub("", unicodedata.normalize("NFD", text))
 
 
 def _lose_final_punctuation(text: str) -> str:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
+from edgenmt.runtime.model_info import primary_language
+
 # sacreBLEU's own choices for Japanese and Korean need MeCab, a large install.
 _TOKENIZERS = {"zh": "zh", "ja": "char", "th": "char", "lo": "char", "km": "char", "my": "char"}
 
@@ -19,7 +21,7 @@ class Scores:
 
 
 def score_translations(translations: Sequence[str], references: Sequence[str], language: str) -> Scores:
-    bleu, chrf = BLEU(tokenize=_TOKENIZERS.get(language.lower().replace("_", "-").split("-")[0], "13a")), CHRF()
+    bleu, chrf = BLEU(tokenize=_TOKENIZERS.get(primary_language(language), "13a")), CHRF()
     return Scores(
         bleu=round(bleu.corpus_score(translations, [references]).score, 2),
         chrf=round(chrf.corpus_score(translations, [references]).score, 2),

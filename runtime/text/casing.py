@@ -1,15 +1,14 @@
 """Gives words the capitals and accents with which a model met them."""
 
 import re
-import unicodedata
 from collections.abc import Collection
 from functools import cached_property
 
+from edgenmt.runtime.text.normalize import without_accents
 from edgenmt.runtime.text.reserved import UNK
 from edgenmt.runtime.text.vocabularies import SubwordVocabulary, Vocabulary
 
 _WORD = re.compile(r"[^\W\d_]+")
-_ACCENT = re.compile("[\u0300-\u036f]")
 _LETTERS_PER_PIECE = 3
 
 
@@ -50,7 +49,7 @@ class Casing:
         """For a sentence typed without capitals. If it has no accent either, its words may have lost those too."""
         if self._words is not None:  # such a model copes better by itself
             return sentence
-        spellings = self._spellings[_without_accents(sentence) == sentence]
+        spellings = self._spellings[without_accents(sentence) == sentence]
         return _WORD.sub(lambda match: spellings.get(match[0], match[0]), sentence)
 
     @cached_property
@@ -60,7 +59,7 @@ class Casing:
         is_subword = isinstance(self._vocabulary, SubwordVocabulary)
         words = [token[1:] for token in tokens if token.startswith("▁")] if is_subword else tokens
         lowered = {word.lower(): word for word in reversed(words)}
-        stripped = {_without_accents(word.lower()): word for word in reversed(words)} | lowered
+        stripped = {without_accents(word.lower()): word for word in reversed(words)} | lowered
         for word in words:
             lowered.pop(word, None)
             stripped.pop(word, None)
@@ -71,7 +70,3 @@ class Casing:
             return word not in self._words, 1, 0
         ids = self._vocabulary.encode(word).ids
         return UNK in ids, len(ids), max(ids, default=0)  # vocabularies list the commonest first
-
-
-def _without_accents(text: str) -> str:
-    return text if text.isascii() else _ACCENT.sub("", unicodedata.normalize("NFD", text))

@@ -1,16 +1,14 @@
 """Terms whose translation the user has fixed."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Mapping
 
 from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.normalize import normalize
-from edgenmt.runtime.text.spans import LINE_ENDS, Span
+from edgenmt.runtime.text.spans import LINE_END, Span
 from edgenmt.runtime.text.words import split_offsets
 
-_LINE_END = re.compile(f"[{LINE_ENDS}]")
 _LONGEST_TERM = 64  # words and signs; it bounds the work at each word of a text
 _STRAIGHT = str.maketrans("’‑‐", "'--")
 
@@ -22,7 +20,7 @@ class Glossary:
         for term, translation in terms.items():
             if not (isinstance(term, str) and isinstance(translation, str) and normalize(term)):
                 raise InputError(f"the glossary maps {term!r} to {translation!r}; give a term and a string")
-            if _LINE_END.search(translation := translation.strip()):
+            if LINE_END.search(translation := translation.strip()):
                 raise InputError(f"the glossary's translation of {term!r} has a tab or a line break; make it one line")
             words = _words(term := normalize(term))[0]
             if len(words) > _LONGEST_TERM:
@@ -50,7 +48,7 @@ class Glossary:
                     high += 1
                 inside = spans[low:high]
                 fits = all(start <= span.start and span.end <= end and span.kind != "tag" for span in inside)
-                if translation is not None and fits and not _LINE_END.search(text, start, end):
+                if translation is not None and fits and not LINE_END.search(text, start, end):
                     found += [*spans[taken:low], Span(start, end, "term", translation or None)]
                     first, taken = stop - 1, high
                     break

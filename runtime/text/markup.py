@@ -4,12 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from edgenmt.runtime.text.spans import LINE_ENDS, Span
+from edgenmt.runtime.text.spans import LINE_END, Span
 
 OPENING_BRACKETS = {")": "(", "]": "[", "）": "（", "」": "「", "』": "『", "》": "《", "】": "【"}  # by closing one
 _EMPHASIS = ("*", "**", "***", "_", "__", "~~")
 _NAME = re.compile(r"[<\[](/?)([\w:.-]*)")
-_LINE_END = re.compile(f"[{LINE_ENDS}]")
 _BLOCKS = re.compile(
     "address|article|aside|blockquote|body|br|button|caption|d[dlt]|details|div|fieldset|figcaption|figure|footer|form"
     "|h[1-6r]|head|header|html|label|legend|li|main|nav|[ou]l|option|p|pre|section|summary|table|t[dhr]|tbody|tfoot"
@@ -46,18 +45,22 @@ def _role(text: str, span: Span) -> tuple[str, bool]:
     if span.kind == "tag" and (typed.startswith("](") or typed in ("[", "![")):
         return "link", typed[0] != "]"
     if span.kind == "tag":
-        slash, name = found.groups() if (found := _NAME.match(typed)) else ("", "")
+        slash, name = _slash_and_name(typed)
         return ("", False) if typed.endswith("/>") or not name else (f"<{name.lower()}", not slash)
     if typed in _EMPHASIS:
         return typed, not text[span.start - 1 : span.start].strip()
     return OPENING_BRACKETS.get(typed, typed), typed in OPENING_BRACKETS.values()
 
 
+def _slash_and_name(tag: str) -> tuple[str, str]:
+    return (found[1], found[2]) if (found := _NAME.match(tag)) else ("", "")
+
+
 def _settle(text: str, tag: Span) -> None:
     typed = text[tag.start : tag.end]
-    slash, name = found.groups() if (found := _NAME.match(typed)) else ("", "")
+    slash, name = _slash_and_name(typed)
     stands_apart = not (text[tag.start - 1 : tag.start].isalnum() or text[tag.end : tag.end + 1].isalnum())
-    if _BLOCKS.fullmatch(name.lower()) or _LINE_END.search(typed):
+    if _BLOCKS.fullmatch(name.lower()) or LINE_END.search(typed):
         tag.kind = "break"
     elif name and not slash and not tag.partner and stands_apart and not _INLINE.fullmatch(name.lower()):
         may_close_later = "=" in typed and not typed.endswith("/>") and name != "img"

@@ -13,6 +13,7 @@ from edgenmt.runtime.options import Deadline
 _HINTS = "\u00ad\u200b\u2060\ufeff"
 _INVISIBLE = re.compile(f"[{_HINTS}]")
 _ODD_SPACE = re.compile("[\x1f\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
+_ACCENT = re.compile("[\u0300-\u036f]")
 _ENTITY = re.compile(r"&(?:[A-Za-z]{2,31}|#[0-9]{1,7}|#[xX][0-9A-Fa-f]{1,6});")
 # Unicode's own bound on a run of marks. Composing takes time in the square of a run's length.
 _LONGEST_CLUSTER = 32
@@ -26,6 +27,10 @@ def normalize(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
     return " ".join(text.split())
+
+
+def without_accents(text: str) -> str:
+    return text if text.isascii() else _ACCENT.sub("", unicodedata.normalize("NFD", text))
 
 
 class CleanText(NamedTuple):

@@ -2,6 +2,8 @@
 
 import re
 
+from edgenmt.runtime.model_info import primary_language
+
 _DECIMAL_POINT = {"bn", "en", "ga", "he", "hi", "ja", "ko", "ms", "mt", "sw", "ta", "te", "th", "tl", "ur", "zh"}
 # Spanish and Arabic are in neither: their habit differs by country.
 _DECIMAL_COMMA = {"bg", "ca", "cs", "da", "de", "el", "et", "eu", "fi", "fr", "gl", "hr", "hu", "id", "is", "it", "lt"}
@@ -14,7 +16,7 @@ _DAY_OR_MONTH = re.compile(
 
 class Misreadings:
     def __init__(self, source_language: str, target_language: str) -> None:
-        pair = {re.split("[-_]", language.lower())[0] for language in (source_language, target_language)}
+        pair = {primary_language(language) for language in (source_language, target_language)}
         self._patterns = [] if pair <= _DECIMAL_POINT or pair <= _DECIMAL_COMMA else [_THOUSANDS_OR_DECIMALS]
         if "en" in pair:  # only Americans put the month first
             self._patterns.append(_DAY_OR_MONTH)

@@ -85,7 +85,7 @@ class Protector:
     def _can_guess(self, text: str, start: int, end: int, kinds: str) -> bool:
         """Whether an unknown letter is only a rare accent or capital in a word that is no name."""
         word = text[start:end]
-        if kinds.strip("au") or "f" in kinds or "m" in kinds or "d" in kinds:
+        if not set(kinds) <= {"a", "u"}:
             return False
         if word.istitle():
             starts_sentence = not text[max(0, start - 2) : start].strip(" .!?¿¡\"'\n")

@@ -1,10 +1,12 @@
 """A stretch of a text that must come out as it went in."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
 Kind = Literal["number", "code", "foreign", "symbol", "term", "tag", "mark", "break"]
 LINE_ENDS = "\t\n\r\v\f\x1c-\x1e\x85\u2028\u2029"  # a tab parts columns, which must not merge
+LINE_END = re.compile(f"[{LINE_ENDS}]")
 
 
 @dataclass(slots=True, eq=False)

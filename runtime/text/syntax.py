@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
-from edgenmt.runtime.text.spans import LINE_ENDS, Kind, Span
+from edgenmt.runtime.text.spans import LINE_END, LINE_ENDS, Kind, Span
 from edgenmt.runtime.text.words import UNSPACED
 
 # Scripts without spaces, and Korean with its attached particles, never continue a code.
@@ -76,7 +76,6 @@ _NUMBER = re.compile(r"\W{0,3}\d[\W\d]*")
 _NAME = re.compile(r"[_@=]|^[$#%:]\D|::|\D\+|\w\w\.[a-z]{2}|[a-z]\.[a-z]{3}|[^\W\d_]{64}")
 _JOINED_CAPITALS = re.compile(r"[A-Z]{1,3}(?:[-/][A-Z]{1,3})+")
 _WORDS_AFTER_NUMBER = re.compile(rf"(?<=\d)(?:[{_DASH}/.][^\W\d_][^\W\d_A-Z]{{3,63}}){{1,8}}$")
-_LINE_END = re.compile(f"[{LINE_ENDS}]")
 
 
 def find_syntax(text: str, is_abbreviation: Callable[[str, int, int], bool]) -> Iterator[Span]:
@@ -89,9 +88,7 @@ def find_syntax(text: str, is_abbreviation: Callable[[str, int, int], bool]) -> 
         elif match.lastgroup == "address":
             position = start + _address_length(match[0])
             yield Span(start, position, "code")
-        elif match["element"] and (
-            match["element"].lower() in ("script", "style", "pre") or _LINE_END.search(match[0])
-        ):
+        elif match["element"] and (match["element"].lower() in ("script", "style", "pre") or LINE_END.search(match[0])):
             yield Span(start, position, "break")
         elif match.lastgroup != "run":
             yield Span(start, position, _KINDS[match.lastgroup])
