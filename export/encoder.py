@@ -18,8 +18,8 @@ class EncoderParts:
     def __init__(self, graph: GraphBuilder, network: Seq2Seq) -> None:
         self._graph, self._encoder = graph, network.encoder
         self._embedding = network.source_embedding or network.vocabulary
-        self._hidden, self._extra = self._encoder.lstm.hidden_size, int8_encoder.EXTRA_UNITS if graph.is_int8 else 0
-        self.width = 2 * (self._hidden + self._extra)
+        self._size, self._extra = network.encoder_size, int8_encoder.EXTRA_UNITS if graph.is_int8 else 0
+        self.width = 2 * (self._size + self._extra)
 
     def read(self, source: str, lengths: str) -> list[str]:
         """The LSTM's outputs for ids of (source, batch). With no `lengths`, the batch is one sentence."""
@@ -39,11 +39,11 @@ class EncoderParts:
         return h, self._graph.linear(last_c, self._weight_of(self._encoder.first_c))
 
     def _weight_of(self, layer: nn.Linear) -> Tensor:
-        return functional.pad(layer.weight.view(self._hidden, 2, self._hidden), (0, self._extra)).flatten(1)
+        return functional.pad(layer.weight.view(-1, 2, self._size), (0, self._extra)).flatten(1)
 
 
 def encoder_graph(network: Seq2Seq, precision: Precision) -> bytes:
-    graph, hidden = GraphBuilder("encoder", precision), network.encoder.lstm.hidden_size
+    graph, hidden = GraphBuilder("encoder", precision), network.encoder.keys.out_features
     parts = EncoderParts(graph, network)
     source = graph.input("source", INT, ["batch", "source"])
     lengths = graph.input("lengths", INT, ["batch"])

@@ -23,7 +23,7 @@ def save_random_model(folder, architecture, pairs=PAIRS, seed=0):
     tokenizer = learn_tokenizer(architecture, pairs, 330, max_word_length=9)
     embedding_size, hidden_size = 12 if architecture == "subword" else 10, 12
     torch.manual_seed(seed)
-    network = Seq2Seq(tokenizer, embedding_size, hidden_size)
+    network = Seq2Seq(tokenizer, embedding_size, 7 if architecture == "subword" else hidden_size, hidden_size)
     with torch.no_grad():
         for name, parameter in network.named_parameters():
             parameter.uniform_(-0.1, 0.1).mul_(2 if "convolution" in name else 7)

@@ -71,7 +71,7 @@ class ReferenceModel:
         return weight_ih, weight_hh, bias_ih + bias_hh
 
     def run_encoder(self, embeddings, suffix):
-        h = c = np.zeros(len(self.w["encoder.keys.weight"]))
+        h = c = np.zeros(self.w["encoder.lstm.weight_hh_l0"].shape[1])
         states = []
         for x in embeddings:
             h, c = lstm(x, h, c, *self.lstm_weights("encoder", suffix))

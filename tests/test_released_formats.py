@@ -20,7 +20,7 @@ def name_of(path):
     return "-".join(path.parts[-2:])
 
 
-RELEASED = pytest.mark.parametrize("folder", sorted(FIXTURES.glob("*/*/")), ids=name_of)
+RELEASED = pytest.mark.parametrize("folder", sorted(path.parent for path in FIXTURES.glob("*/*/bundle")), ids=name_of)
 
 
 def assert_translates_as_released(bundle, folder):

@@ -15,7 +15,7 @@ from edgenmt.runtime.text.tokenizer import Tokenizer, tokenizer_file
 from edgenmt.toolkit.errors import CheckpointError
 from edgenmt.toolkit.network import Seq2Seq
 
-CHECKPOINT = FolderFormat("checkpoint", "checkpoint.json", 1, "edgenmt train", CheckpointError)
+CHECKPOINT = FolderFormat("checkpoint", "checkpoint.json", 2, "edgenmt train", CheckpointError)
 _WEIGHTS_FILE = "weights.safetensors"
 
 
@@ -46,7 +46,8 @@ def save_checkpoint(
     }
     if model.shortlist:
         files[SHORTLIST_FILE] = model.shortlist.serialize()
-    with CHECKPOINT.stage(folder, {**asdict(model.info), "training": training}, files, keep_others=keep_others):
+    fields = {**asdict(model.info), "encoder_size": model.network.encoder_size, "training": training}
+    with CHECKPOINT.stage(folder, fields, files, keep_others=keep_others):
         pass
 
 
@@ -65,9 +66,10 @@ def _load(folder: Path, index: Mapping[str, Any]) -> Model:
     info, tokenizer = read_model(CHECKPOINT, folder, index)
     weights = safetensors.torch.load(CHECKPOINT.read_file(folder, index, _WEIGHTS_FILE))
     try:
-        network = Seq2Seq(tokenizer, info.embedding_size, info.hidden_size)
+        encoder_size = index.get("encoder_size", info.hidden_size)  # version 1 has none
+        network = Seq2Seq(tokenizer, info.embedding_size, encoder_size, info.hidden_size)
         network.load_state_dict(weights)
-    except (RuntimeError, ValueError) as error:
+    except (RuntimeError, TypeError, ValueError) as error:
         raise CHECKPOINT.damaged(folder / _WEIGHTS_FILE, f"does not fit {CHECKPOINT.index_file}") from error
     listed = SHORTLIST_FILE in index["files"]
     shortlist = Shortlist.parse(CHECKPOINT.read_file(folder, index, SHORTLIST_FILE)) if listed else None

@@ -25,7 +25,7 @@ def grow_model(model: Model, pairs: Sequence[Pair]) -> Model:
         return model
     logger.info("; ".join(f"new {kind}: {count:,}" for kind, count in added.items() if count))
     tokenizer = parse_tokenizer(model.info.architecture, content)
-    network = Seq2Seq(tokenizer, model.info.embedding_size, model.info.hidden_size)
+    network = Seq2Seq(tokenizer, model.info.embedding_size, model.network.encoder_size, model.info.hidden_size)
     weights = model.network.state_dict()
     for name, wanted in network.state_dict().items():
         if missing := len(wanted) - len(old := weights[name]):

@@ -4,21 +4,30 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from edgenmt.runtime.text.reserved import PAD
 from edgenmt.toolkit.batches import Batch
+from edgenmt.toolkit.candidates import CandidateSampler
 from edgenmt.toolkit.network import Seq2Seq
 
 # On a CPU, the logits of this many tokens stay in the cache.
 _CPU_CHUNK_TOKENS = 256
 
 
-def summed_loss(network: Seq2Seq, batch: Batch, label_smoothing: float) -> Tensor:
+def summed_loss(
+    network: Seq2Seq, batch: Batch, label_smoothing: float, sampler: CandidateSampler | None = None
+) -> Tensor:
     """Cross-entropy over the real target tokens, plus for `char` that of spelling every target word."""
-    outputs = network(batch)
-    real = batch.labels != PAD
+    outputs, real = network(batch), batch.labels != PAD
+    labels = batch.labels[real]
+    weight: Tensor = network.vocabulary.weight
+    multiplicities = weight.new_ones(len(weight))
+    if sampler:
+        ids, multiplicities = sampler.draw(labels)
+        labels, weight = torch.searchsorted(ids, labels), functional.embedding(ids, weight)
     loss: Tensor = _ProjectedCrossEntropy.apply(  # type: ignore[no-untyped-call]
-        outputs[real], network.vocabulary.weight, batch.labels[real], label_smoothing
+        outputs[real], weight, labels, multiplicities, label_smoothing
     )
     return loss + spelling_loss(network, batch, outputs)
 
@@ -37,18 +46,21 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
     """`cross_entropy(outputs @ weight.T, labels, reduction="sum")`, with the gradients made in the same pass.
 
     Autograd would make and walk several (tokens, vocabulary) tensors, which costs more than the products do.
-    In mixed precision, only the products are narrow.
+    A row of `weight` counts as often as its multiplicity. In mixed precision, only the products are narrow.
     """
 
     @staticmethod
-    def forward(context: Any, outputs: Tensor, weight: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+    def forward(
+        context: Any, outputs: Tensor, weight: Tensor, labels: Tensor, multiplicities: Tensor, smoothing: float
+    ) -> Tensor:
         chunk = len(outputs) if outputs.is_cuda else _CPU_CHUNK_TOKENS
         loss, output_gradients, weight_gradient = outputs.new_zeros(()), [], torch.zeros_like(weight)
+        offsets, spread = multiplicities.log(), smoothing * multiplicities / multiplicities.sum()
         for rows, wanted in zip(torch.split(outputs, chunk), torch.split(labels.unsqueeze(1), chunk), strict=True):
-            log_probabilities = (rows @ weight.T).to(weight.dtype).log_softmax(dim=1)
+            log_probabilities = (rows @ weight.T).to(weight.dtype).add_(offsets).log_softmax(dim=1)
             loss -= (1 - smoothing) * log_probabilities.gather(1, wanted).sum()
-            loss -= smoothing * log_probabilities.sum() / len(weight)
-            gradient = log_probabilities.exp_().sub_(smoothing / len(weight))
+            loss -= ((log_probabilities.sum(dim=0) - len(rows) * offsets) * spread).sum()
+            gradient = log_probabilities.exp_().sub_(spread)
             gradient.scatter_add_(1, wanted, gradient.new_full(wanted.shape, smoothing - 1))
             output_gradients.append((gradient @ weight).to(outputs.dtype))
             if torch.is_autocast_enabled(outputs.device.type):  # which passes over a product made in place
@@ -59,6 +71,6 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
         return loss
 
     @staticmethod
-    def backward(context: Any, scale: Tensor) -> tuple[Tensor, Tensor, None, None]:
+    def backward(context: Any, scale: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
         output_gradient, weight_gradient = context.saved_tensors
-        return output_gradient * scale, weight_gradient * scale, None, None
+        return output_gradient * scale, weight_gradient * scale, None, None, None

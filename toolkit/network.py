@@ -16,6 +16,11 @@ _INITIAL_RANGE = 0.1
 _INITIAL_CHARACTER_RANGE = 1.0
 # A narrow model with a small W_vocab can reach large logits only by saturating `o`, and then it stops learning.
 _INITIAL_LOGIT_RANGE = 256 * _INITIAL_RANGE
+# An embedding must be small to serve as W_vocab too, so the weights that read it are large in its place.
+_EMBEDDING_READERS = ("encoder.lstm.weight_ih", "decoder.embedding_gates.weight")
+_READ_EMBEDDING_RANGE = 0.4
+# Attention is not scaled. With larger keys it turns sharp before it has learnt where to look.
+_KEY_SCALE = 0.3
 
 
 class Memory(NamedTuple):
@@ -35,13 +40,13 @@ class State(NamedTuple):
 
 
 class Encoder(nn.Module):
-    def __init__(self, embedding_size: int, hidden_size: int) -> None:
+    def __init__(self, embedding_size: int, encoder_size: int, hidden_size: int) -> None:
         super().__init__()
-        self.lstm = nn.LSTM(embedding_size, hidden_size, batch_first=True, bidirectional=True)
-        self.first_h = nn.Linear(2 * hidden_size, hidden_size, bias=False)
-        self.first_c = nn.Linear(2 * hidden_size, hidden_size, bias=False)
-        self.keys = nn.Linear(2 * hidden_size, hidden_size, bias=False)
-        self.values = nn.Linear(2 * hidden_size, hidden_size, bias=False)
+        self.lstm = nn.LSTM(embedding_size, encoder_size, batch_first=True, bidirectional=True)
+        self.first_h = nn.Linear(2 * encoder_size, hidden_size, bias=False)
+        self.first_c = nn.Linear(2 * encoder_size, hidden_size, bias=False)
+        self.keys = nn.Linear(2 * encoder_size, hidden_size, bias=False)
+        self.values = nn.Linear(2 * encoder_size, hidden_size, bias=False)
 
     def forward(self, embedded: Tensor, lengths: Tensor) -> tuple[Memory, State]:
         padding = torch.arange(embedded.shape[1]) >= lengths.unsqueeze(1)  # (batch, source)
@@ -50,7 +55,7 @@ class Encoder(nn.Module):
             if padding.any():
                 packed = pack_padded_sequence(embedded, lengths, batch_first=True, enforce_sorted=False)
                 packed, (h, c) = self.lstm(packed)
-                states, _ = pad_packed_sequence(packed, batch_first=True)  # (batch, source, 2 * hidden)
+                states, _ = pad_packed_sequence(packed, batch_first=True)  # (batch, source, 2 * encoder)
             else:
                 # On a CPU, only unpacked input reaches the fused kernel.
                 states, (h, c) = self.lstm(embedded)
@@ -89,12 +94,18 @@ class Decoder(nn.Module):
 
 class Seq2Seq(nn.Module):
     def __init__(
-        self, tokenizer: Tokenizer, embedding_size: int, hidden_size: int, *, starts_plain: bool = False
+        self,
+        tokenizer: Tokenizer,
+        embedding_size: int,
+        encoder_size: int,
+        hidden_size: int,
+        *,
+        starts_plain: bool = False,
     ) -> None:
-        """`starts_plain` draws every weight from one range, as the course does."""
+        """`encoder_size` is each direction's. `starts_plain` draws every weight from one range, as the course does."""
         super().__init__()
         self._architecture = tokenizer.architecture
-        self.encoder = Encoder(embedding_size, hidden_size)
+        self.encoder = Encoder(embedding_size, encoder_size, hidden_size)
         self.decoder = Decoder(embedding_size, hidden_size)
         self.vocabulary = nn.Embedding(len(tokenizer.target.tokens), hidden_size)  # W_vocab
         self.embedding_dropout = nn.Dropout(0.0)
@@ -109,12 +120,24 @@ class Seq2Seq(nn.Module):
         elif tokenizer.architecture == "word":
             self.source_embedding = nn.Embedding(len(tokenizer.source.tokens), embedding_size)
             self.target_embedding = nn.Embedding(len(tokenizer.target.tokens), embedding_size)
+        self._vocabulary_range = max(_INITIAL_RANGE, _INITIAL_LOGIT_RANGE / hidden_size)
         for name, parameter in self.named_parameters():
-            bound = _INITIAL_CHARACTER_RANGE if name.endswith("characters.weight") else _INITIAL_RANGE
-            if parameter is self.vocabulary.weight:
-                bound = max(bound, _INITIAL_LOGIT_RANGE / hidden_size)
-            bound = _INITIAL_RANGE if starts_plain else bound
+            bound = _INITIAL_RANGE * (1 if starts_plain else self.scale_of(name))
             nn.init.uniform_(parameter, -bound, bound)
+
+    @property
+    def encoder_size(self) -> int:
+        return self.encoder.lstm.hidden_size
+
+    def scale_of(self, name: str) -> float:
+        """How large a weight starts beside the others. A whitened one also takes steps of that size."""
+        if name.endswith("characters.weight"):
+            return _INITIAL_CHARACTER_RANGE / _INITIAL_RANGE
+        if name == "vocabulary.weight":
+            return self._vocabulary_range / _INITIAL_RANGE
+        if name.startswith(_EMBEDDING_READERS) and self._architecture != "char":
+            return _READ_EMBEDDING_RANGE / (_INITIAL_RANGE if self.source_embedding else self._vocabulary_range)
+        return _KEY_SCALE if name == "encoder.keys.weight" else 1.0
 
     def set_dropout(self, rate: float) -> None:
         self.decoder.dropout.p = rate

@@ -16,6 +16,9 @@ class Method:
     max_gradient_norm: float = 1.0
     # Plain uniform weights, a loss per sentence, no moving average, and the schedule that goes back to the best.
     is_course: bool = False
+    # A run of version 1 records neither of these, and had neither.
+    whitens: bool = False
+    sampled_tokens: int = 0  # beside a batch's own labels; 0 is the whole vocabulary
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Preset:
     learning_rate: float = 4e-3
     dropout: float | None = None
     batch_sentences: int | None = None
-    method: Method = Method()
+    method: Method = Method(weight_decay=0.25, whitens=True, sampled_tokens=700)
 
 
 PRESETS: dict[PresetName | None, Preset] = {
@@ -34,7 +37,7 @@ PRESETS: dict[PresetName | None, Preset] = {
     "tiny": Preset(hidden_size=64),
     "small": Preset(hidden_size=128),
     "base": Preset(),
-    "large": Preset(hidden_size=512, learning_rate=2e-3),
+    "large": Preset(hidden_size=512, learning_rate=3e-3),
     "course": Preset(
         architecture="word",
         max_word_length=21,

@@ -3,14 +3,14 @@
 import logging
 import sys
 import time
-from contextlib import suppress
+
+from edgenmt.runtime.terminal import redraw
 
 logger = logging.getLogger(__name__)
 
 _TERMINAL_SECONDS = 0.5
 _LOG_SECONDS = 60.0
 _BAR_WIDTH = 20
-_CLEAR_LINE = "\r\033[K"
 
 
 class Progress:
@@ -33,16 +33,11 @@ class Progress:
         line = f"{position}, {self.tokens_per_second:,.0f} tokens/s" + ("" if spent is None else f", {spent:.0%}")
         if self._on_terminal:
             bar = "" if spent is None else f"[{'#' * int(spent * _BAR_WIDTH):{_BAR_WIDTH}}] "
-            _redraw(bar + line)
+            redraw(bar + line)
         else:
             logger.info(line)
 
     def clear(self) -> None:
         self._shown = time.monotonic()
         if self._on_terminal:
-            _redraw("")
-
-
-def _redraw(line: str) -> None:
-    with suppress(OSError):  # a terminal that has been closed must not keep the run from saving
-        print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
+            redraw("")

@@ -1,4 +1,4 @@
-"""Saves and restores the generator behind dropout, of which each process has its own."""
+"""Saves and restores the generator behind dropout and sampling, of which each process has its own."""
 
 from collections.abc import Mapping
 

@@ -20,7 +20,7 @@ from edgenmt.toolkit.settings import TrainingSettings
 
 Status = Literal["unfinished", "finished", "diverged"]
 
-RUN_VERSION = 1
+RUN_VERSION = 2
 _STATE_FILE = "resume.json"
 _TENSORS_FILE = "resume.safetensors"
 

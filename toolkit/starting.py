@@ -19,7 +19,9 @@ def new_model(settings: TrainingSettings, dataset: Dataset) -> Model:
     architecture, size = settings.arch or preset.architecture, settings.hidden_size or preset.hidden_size
     longest = settings.max_word_length or preset.max_word_length
     tokenizer = learn_tokenizer(architecture, dataset.training, settings.vocab_size, longest)
-    network = Seq2Seq(tokenizer, size, size, starts_plain=preset.method.is_course)
+    # The course's models are fixed. For `subword`, two directions of half the width translate as well.
+    encoder_size = (size + 1) // 2 if architecture == "subword" else size
+    network = Seq2Seq(tokenizer, size, encoder_size, size, starts_plain=preset.method.is_course)
     return Model(
         ModelInfo(architecture, dataset.source_language, dataset.target_language, size, size), tokenizer, network
     )

@@ -68,7 +68,7 @@ def _start(settings: TrainingSettings, team: Team, started: float) -> DevScore:
     fingerprints = dataset.fingerprints() | init_fingerprint(settings)
     _agree_on(model, settings, recipe, fingerprints, team)
     saver = Saver(RunWriter(settings, recipe, fingerprints), settings.out, saved_step=None)
-    return Trainer(model, settings, recipe, team, saver, started).run(dataset)
+    return Trainer(model, dataset, settings, recipe, team, saver, started).run()
 
 
 def _resume(settings: TrainingSettings, record: Record, team: Team) -> DevScore:
@@ -82,10 +82,10 @@ def _resume(settings: TrainingSettings, record: Record, team: Team) -> DevScore:
     state, tensors = read_progress(settings.out)
     _agree_on(model, settings, record.recipe, record.fingerprints, team)
     saver = Saver(RunWriter(settings, record.recipe, record.fingerprints), settings.out, state.step)
-    trainer = Trainer(model, settings, record.recipe, team, saver, time.monotonic())
+    trainer = Trainer(model, dataset, settings, record.recipe, team, saver, time.monotonic())
     trainer.restore(state, tensors)
     del tensors
-    return trainer.run(dataset)
+    return trainer.run()
 
 
 def _agree_on(

@@ -35,11 +35,19 @@ class Trainer:
     """Trains a model, and keeps the moving average of its weights that was best on dev."""
 
     def __init__(
-        self, model: Model, settings: TrainingSettings, recipe: Recipe, team: Team, saver: Saver, started: float
+        self,
+        model: Model,
+        dataset: Dataset,
+        settings: TrainingSettings,
+        recipe: Recipe,
+        team: Team,
+        saver: Saver,
+        started: float,
     ) -> None:
         self._settings, self._recipe, self._team, self._saver, self._started = settings, recipe, team, saver, started
+        self._dataset = dataset
         self._best = replace(model, network=copy.deepcopy(model.network))
-        self._updater = Updater(model, recipe, settings.precision, team)
+        self._updater = Updater(model, dataset.training, recipe, settings.precision, team)
         self._schedule = (CourseSchedule if recipe.method.is_course else Schedule)(
             settings.max_steps, settings.max_minutes
         )
@@ -56,8 +64,8 @@ class Trainer:
         set_random_state(self._team, tensors, self._settings.seed, state.step)
         logger.info(f"resuming at {self._position}")
 
-    def run(self, dataset: Dataset) -> DevScore:
-        state, tokenizer = self._state, self._best.tokenizer
+    def run(self) -> DevScore:
+        state, tokenizer, dataset = self._state, self._best.tokenizer, self._dataset
         examples = [encode_pair(tokenizer, pair) for pair in dataset.dev if self._team.is_leader]
         groups = group_by_length(examples, max(1, self._recipe.batch_tokens // self._team.size))
         dev = [make_batch(tokenizer, group, self._team.device) for group in groups]

@@ -9,9 +9,12 @@ from torch.nn.parallel import DistributedDataParallel
 
 from edgenmt.runtime.errors import InputError
 from edgenmt.toolkit.batches import Batch, Example, make_batch
+from edgenmt.toolkit.candidates import CandidateSampler
 from edgenmt.toolkit.checkpoint import Model
+from edgenmt.toolkit.corpus import Pair
 from edgenmt.toolkit.loss import summed_loss
 from edgenmt.toolkit.network import Seq2Seq
+from edgenmt.toolkit.optimizer import Optimizer
 from edgenmt.toolkit.recipe import Recipe
 from edgenmt.toolkit.settings import Precision
 from edgenmt.toolkit.team import Team
@@ -20,25 +23,25 @@ _DTYPES = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
 # The moving average looks back over about this share of the steps so far, up to a limit.
 _AVERAGE_SHARE = 0.1
 _MAX_AVERAGE_STEPS = 1000
-_ADAM_STATE = ("exp_avg", "exp_avg_sq", "step")
+_LEAST_SAMPLED = 3  # times the sample; a smaller vocabulary costs little more whole
 
 
 class _Objective(nn.Module):
     """DistributedDataParallel must see every use of a weight, and the loss uses some that the network does not."""
 
-    def __init__(self, network: Seq2Seq, label_smoothing: float) -> None:
+    def __init__(self, network: Seq2Seq, label_smoothing: float, sampler: CandidateSampler | None) -> None:
         super().__init__()
-        self.network, self._label_smoothing = network, label_smoothing
+        self.network, self._label_smoothing, self._sampler = network, label_smoothing, sampler
 
     def forward(self, batch: Batch, weight: float) -> tuple[Tensor, Tensor]:
-        loss = summed_loss(self.network, batch, self._label_smoothing)
+        loss = summed_loss(self.network, batch, self._label_smoothing, self._sampler)
         return loss / weight, loss.detach()
 
 
 class Updater:
     """Holds the weights, their moving average and the optimiser."""
 
-    def __init__(self, model: Model, recipe: Recipe, precision: Precision, team: Team) -> None:
+    def __init__(self, model: Model, pairs: Sequence[Pair], recipe: Recipe, precision: Precision, team: Team) -> None:
         self._tokenizer, self._method, self._team, self._dtype = (
             model.tokenizer,
             recipe.method,
@@ -48,14 +51,13 @@ class Updater:
         self.average = copy.deepcopy(model.network).to(team.device).eval()
         self._network = model.network.to(team.device).train()
         self._network.set_dropout(recipe.dropout)
-        self._optimizer = torch.optim.AdamW(
-            self._network.parameters(),
-            betas=self._method.adam_betas,
-            weight_decay=self._method.weight_decay,
-            fused=True,
-        )
+        self._optimizer = Optimizer(self._network, self._method)
         self._scaler = torch.amp.GradScaler(team.device.type, enabled=precision == "fp16")
-        self._objective: nn.Module = _Objective(self._network, self._method.label_smoothing)
+        self._scaled = torch.optim.SGD(self._network.parameters())  # the scaler finds gradients only by an optimiser
+        others, sampler = self._method.sampled_tokens, None
+        if others and team.device.type == "cpu" and len(model.tokenizer.target.tokens) > _LEAST_SAMPLED * others:
+            sampler = CandidateSampler(model.tokenizer, pairs, others)
+        self._objective: nn.Module = _Objective(self._network, self._method.label_smoothing, sampler)
         if team.size > 1:
             # Given `device_ids`, it would move a batch's lengths to the GPU, where the LSTM refuses them.
             self._objective = DistributedDataParallel(self._objective)
@@ -66,17 +68,17 @@ class Updater:
         count = len(examples) if self._method.is_course else target_tokens(examples)
         # Gradients are averaged over the processes. One with no sentence still has to take part, at no weight.
         batch = make_batch(self._tokenizer, own or examples[:1], team.device)
-        self._optimizer.param_groups[0]["lr"] = rate
-        self._optimizer.zero_grad()
+        self._network.zero_grad()
         with torch.autocast(team.device.type, self._dtype, enabled=self._dtype is not None):
             share, loss = self._objective(batch, count / team.size if own else torch.inf)
         torch.autograd.backward(self._scaler.scale(share))
-        self._scaler.unscale_(self._optimizer)
+        self._scaler.unscale_(self._scaled)
         norm = nn.utils.clip_grad_norm_(self._network.parameters(), self._method.max_gradient_norm)
         # In fp16 an overflow only skips the step and halves the scale, until no scale is left.
         if not norm.isfinite() and self._scaler.get_scale() <= 1:
             return None
-        self._scaler.step(self._optimizer)
+        if norm.isfinite():
+            self._optimizer.step(rate, step)
         self._scaler.update()
         span = 1 if self._method.is_course else min(1 + step * _AVERAGE_SHARE, _MAX_AVERAGE_STEPS)
         with torch.no_grad():
@@ -93,9 +95,8 @@ class Updater:
         tensors: dict[str, Tensor] = {
             f"average/{name}": parameter for name, parameter in self.average.named_parameters()
         }
-        for name, parameter in self._network.named_parameters():
-            state = self._optimizer.state.get(parameter, {})
-            tensors |= {f"current/{name}": parameter} | {f"{key}/{name}": state[key] for key in _ADAM_STATE if state}
+        tensors |= {f"current/{name}": parameter for name, parameter in self._network.named_parameters()}
+        tensors |= self._optimizer.tensors()
         if self._scaler.is_enabled():
             scaler = self._scaler.state_dict()
             tensors["loss_scale"] = torch.tensor([scaler["scale"], scaler["_growth_tracker"]], dtype=torch.float64)
@@ -105,12 +106,7 @@ class Updater:
         names = [name for name, _ in self._network.named_parameters()]
         self._network.load_state_dict({name: tensors[f"current/{name}"] for name in names})
         self.average.load_state_dict({name: tensors[f"average/{name}"] for name in names})
-        state = {
-            index: {key: tensors[f"{key}/{name}"].clone() for key in _ADAM_STATE}
-            for index, name in enumerate(names)
-            if f"step/{name}" in tensors  # none has before the first step
-        }
-        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})
+        self._optimizer.restore(tensors)
         if self._scaler.is_enabled() and "loss_scale" in tensors:
             scale, growth = tensors["loss_scale"].tolist()
             self._scaler.load_state_dict(self._scaler.state_dict() | {"scale": scale, "_growth_tracker": int(growth)})

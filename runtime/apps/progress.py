@@ -6,11 +6,12 @@ import sys
 import time
 from typing import IO
 
+from edgenmt.runtime.terminal import redraw
+
 logger = logging.getLogger(__name__)
 
 _QUIET_SECONDS = 2.0
 _LOG_SECONDS = 30.0
-_CLEAR_LINE = "\r\033[K"
 
 
 class FileProgress(logging.Filter):
@@ -39,7 +40,7 @@ class FileProgress(logging.Filter):
             return
         line = f"{self._lines:,} lines, {min(1, self._stream.tell() / self._size):.0%} of the file"
         if self._draws:
-            print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
+            redraw(line)
             self._is_drawn = True
         else:
             logger.info(line)
@@ -52,5 +53,5 @@ class FileProgress(logging.Filter):
 
     def _clear(self) -> None:
         if self._is_drawn:
-            print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
+            redraw("")
             self._is_drawn = False

@@ -6,6 +6,7 @@ import torch
 from torch.nn import functional
 
 from edgenmt.toolkit.batches import encode_pair, make_batch
+from edgenmt.toolkit.candidates import CandidateSampler
 from edgenmt.toolkit.checkpoint import load_checkpoint
 from edgenmt.toolkit.corpus import Pair
 from edgenmt.toolkit.loss import summed_loss
@@ -55,3 +56,16 @@ def test_fused_loss_has_the_gradients_of_plain_cross_entropy(random_model):
     gradients = [torch.autograd.grad(loss / 100, list(network.parameters())) for loss in (fused, plain)]
     torch.testing.assert_close(fused, plain, rtol=1e-5, atol=0)
     torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-4)
+
+
+def test_the_sampled_loss_and_its_gradients_average_to_the_whole_vocabularys(models):
+    checkpoint = models / "subword" / "checkpoint"
+    network, _, batch = prepare(checkpoint, PAIRS[:3])
+    sampler = CandidateSampler(load_checkpoint(checkpoint).tokenizer, PAIRS, others=120)
+    torch.manual_seed(0)
+    assert len(sampler.draw(batch.labels.flatten()).ids) < 0.6 * len(network.vocabulary.weight)
+    whole = summed_loss(network, batch, 0.1)
+    sampled = torch.stack([summed_loss(network, batch, 0.1, sampler) for _ in range(100)]).mean()
+    expected, actual = (torch.autograd.grad(loss, network.vocabulary.weight)[0] for loss in (whole, sampled))
+    assert sampled.item() == pytest.approx(whole.item(), rel=0.01)  # the denominator is unbiased, but not its logarithm
+    assert (actual - expected).norm() < 0.02 * expected.norm()

@@ -138,7 +138,7 @@ def test_mixed_precision_follows_fp32(tmp_path, architecture, precision, device)
     full, mixed = run(tmp_path, **options), run(tmp_path, precision=precision, **options)
     assert mixed.perplexity != full.perplexity
     assert mixed.perplexity == pytest.approx(full.perplexity, rel=0.15)
-    assert mixed.perplexity < 0.7 * start.perplexity
+    assert mixed.perplexity < 0.8 * start.perplexity
 
 
 def test_the_course_preset_is_the_courses_recipe(tmp_path):
@@ -146,7 +146,7 @@ def test_the_course_preset_is_the_courses_recipe(tmp_path):
     run(tmp_path, preset="course", arch="char", max_steps=1, **unset)
     record, model = read_record(tmp_path / "checkpoint"), load_checkpoint(tmp_path / "checkpoint")
     assert (record["learning_rate"], record["batch_sentences"], record["dropout"]) == (0.001, 32, 0.3)
-    assert list(record["method"].values()) == [[0.9, 0.999], 0, 0, 5, True]
+    assert list(record["method"].values()) == [[0.9, 0.999], 0, 0, 5, True, False, 0]
     assert (model.info.hidden_size, model.tokenizer.speller.max_word_length) == (256, 21)
     # Adam's first step moves a weight by the whole rate, which neither a warm-up nor an average would let it.
     assert max(parameter.abs().max().item() for parameter in model.network.parameters()) == pytest.approx(

@@ -32,11 +32,11 @@ def load_dataset(settings: TrainingSettings, earlier: ModelInfo | None = None) -
     """`earlier` is the model that the run goes on from, whose languages are the default."""
     reading = Reading(settings.src_lang, settings.tgt_lang, settings.column_pair, settings.encoding, settings.quotes)
     if earlier:
-        _default_languages(reading, earlier.source_language, earlier.target_language)
+        default_languages(reading, earlier.source_language, earlier.target_language)
     if settings.src and settings.tgt:
-        _default_languages(reading, language_of(settings.src), language_of(settings.tgt))
-    files = _files(settings.src, settings.tgt, settings.corpus, reading)
-    dev_files = _files(settings.dev_src, settings.dev_tgt, settings.dev_corpus, reading)
+        default_languages(reading, language_of(settings.src), language_of(settings.tgt))
+    files = open_files(settings.src, settings.tgt, settings.corpus, reading)
+    dev_files = open_files(settings.dev_src, settings.dev_tgt, settings.dev_corpus, reading)
     pairs = Cleaner(Rules(settings.max_characters, settings.max_length_ratio, settings.keep_duplicates)).clean(files)
     if dev_files:
         # The dev set is the user's measure, so it loses only what cannot be scored.
@@ -53,14 +53,14 @@ def load_dataset(settings: TrainingSettings, earlier: ModelInfo | None = None) -
     return Dataset(pairs, dev, source, target)
 
 
-def _default_languages(reading: Reading, source: str | None, target: str | None) -> None:
+def default_languages(reading: Reading, source: str | None, target: str | None) -> None:
     if source != UNDETERMINED_LANGUAGE:
         reading.source_language = reading.source_language or source
     if target != UNDETERMINED_LANGUAGE:
         reading.target_language = reading.target_language or target
 
 
-def _files(
+def open_files(
     source: Path | None, target: Path | None, paths: Sequence[Path], reading: Reading
 ) -> list[tuple[str, Iterable[Entry]]]:
     for path in (source, target, *paths):
