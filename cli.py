@@ -7,13 +7,20 @@ import signal
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
 from edgenmt.runtime import EdgeNMTError, InputError, Translator
-from edgenmt.runtime.apps.streams import OutputFormat, from_argument, translate_lines, translate_stream, write_results
+from edgenmt.runtime.apps.streams import (
+    OutputFormat,
+    drawing_attention,
+    from_argument,
+    translate_lines,
+    translate_stream,
+    write_results,
+)
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
 from edgenmt.runtime.extras import optional_imports
@@ -39,6 +46,9 @@ LengthPenalty = Annotated[float, Option(help="Hypotheses rank by score / length 
 GlossaryFile = Annotated[Path | None, Option(help="Two columns: a term, and the translation that it must get.")]
 Encoding = Annotated[str | None, Option(help="Of the input. Default: UTF-8, UTF-16 or, as a guess, Windows-1252.")]
 Threads = Annotated[int, Option(help="CPU threads to use.")]
+Columns = Annotated[str | None, Option(metavar="SOURCE,TARGET", help="Column names or numbers, or keys.")]
+Quotes = Annotated[Literal["auto", "csv", "text"] | None, Option(help='Whether " encloses cells.')]
+AllowBuild = Annotated[bool, Option(help="Build missing TensorRT engines.")]
 
 
 @app.command()
@@ -53,9 +63,9 @@ def train(
     dev_tgt: Annotated[Path | None, Option(help="Dev translation.")] = None,
     src_lang: Annotated[str | None, Option(help="Source language code. Default: as the files say.")] = None,
     tgt_lang: Annotated[str | None, Option(help="Target language code.")] = None,
-    columns: Annotated[str | None, Option(metavar="SOURCE,TARGET", help="Column names or numbers, or keys.")] = None,
+    columns: Columns = None,
     encoding: Encoding = None,
-    quotes: Annotated[Literal["auto", "csv", "text"] | None, Option(help='Whether " encloses cells.')] = None,
+    quotes: Quotes = None,
     max_characters: Annotated[int | None, Option(help="Leave out a pair with a longer side. Default: 2000.")] = None,
     max_length_ratio: Annotated[float | None, Option(help="Or with sides this unlike; 0 is off. Default: 3.")] = None,
     keep_duplicates: Annotated[bool | None, Option(help="Train on a repeated pair each time.")] = None,
@@ -109,6 +119,39 @@ def train(
         raise typer.Exit(stop.exit_status) from None
     if is_leader():
         print(f"wrote {settings.out}: step {best.step:,}, dev perplexity {best.perplexity:.2f}")
+
+
+@app.command()
+def distill(
+    teacher: Annotated[Path, Argument(help="A checkpoint or a bundle.")],
+    out: Annotated[Path, Option(metavar="FILE.jsonl", help="The corpus to write, for train --corpus.")],
+    corpus: Annotated[list[Path] | None, Option(help="Parallel text, as for train.")] = None,
+    src: Annotated[Path | None, Option(help="Or: source text, one sentence on each line.")] = None,
+    tgt: Annotated[Path | None, Option(help="Its translation, line by line.")] = None,
+    monolingual: Annotated[list[Path] | None, Option(help="Source text that has no translation.")] = None,
+    columns: Columns = None,
+    quotes: Quotes = None,
+    encoding: Encoding = None,
+    beam_size: BeamSize = 8,
+    backend: BackendName = "auto",
+    threads: Threads = 1,
+) -> None:
+    """Rewrite a corpus in a larger model's words, to train a small one on."""
+    with optional_imports():
+        from edgenmt.export.exporter import as_bundle
+        from edgenmt.toolkit.distillation import distill as write_corpus
+        from edgenmt.toolkit.distillation import require_distillable
+        from edgenmt.toolkit.gathering import gather_settings
+
+    if src and not tgt:
+        raise InputError("--src needs --tgt; give text that has no translation as --monolingual")
+    flags = {"corpus": corpus, "src": src, "tgt": tgt, "columns": columns, "quotes": quotes, "encoding": encoding}
+    text = gather_settings(flags, needs_out=False) if corpus or tgt else None
+    require_distillable(text, monolingual or (), out)
+    _exit_on_sigterm()
+    with as_bundle(teacher) as bundle, Translator(bundle, backend=backend, threads=threads) as translator:
+        pairs = write_corpus(translator, text, monolingual or (), encoding, beam_size, out)
+    print(f"wrote {out}: {pairs:,} pairs")
 
 
 @app.command()
@@ -169,12 +212,13 @@ def translate(
     no_repeat_ngram_size: Annotated[int, Option(help="Never repeat a run of this many tokens; 0 is off.")] = 0,
     replace_unknowns: Annotated[bool, Option(help="Copy the most attended source word in place of <unk>.")] = True,
     return_attention: Annotated[bool, Option("--return-attention", help="With --format jsonl.")] = False,
+    attention: Annotated[Path | None, Option(metavar="FILE.svg", help="Also draw attention as heat maps.")] = None,
     backend: BackendName = "auto",
     threads: Threads = 1,
     shortlist: UseShortlist = True,
     device_index: DeviceIndex = 0,
     cache_dir: CacheDir = None,
-    allow_build: Annotated[bool, Option(help="Build missing TensorRT engines.")] = True,
+    allow_build: AllowBuild = True,
 ) -> None:
     """Translate arguments, a file or a pipe."""
     if texts and input_file:
@@ -191,22 +235,44 @@ def translate(
         return_attention=return_attention,
     )
     DecodingOptions(**options)  # a wrong option is refused before a pipe is waited on
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that no half-written file stays
-    with Translator(
-        bundle,
-        backend=backend,
-        threads=threads,
-        shortlist=shortlist,
-        device_index=device_index,
-        cache_dir=cache_dir,
-        allow_build=allow_build,
-        glossary=glossary,
-    ) as translator:
+    if attention and attention.suffix.lower() != ".svg":
+        raise InputError(f"--attention writes SVG, but was given {attention}; give a name that ends in .svg")
+    _exit_on_sigterm()
+    with Translator(bundle, **_translator_arguments(locals())) as translator, drawing_attention(attention) as maps:
         if texts:
-            results = translate_lines(translator, [list(map(from_argument, texts))], options)
+            results = translate_lines(translator, [list(map(from_argument, texts))], options, maps)
         else:
-            results = translate_stream(translator, input_file, encoding, options, not output and sys.stdout.isatty())
+            shows_output = not output and sys.stdout.isatty()
+            results = translate_stream(translator, input_file, encoding, options, shows_output, maps)
         write_results(results, output, output_format)
+
+
+@app.command()
+def serve(
+    bundles: Annotated[list[Path], Argument(metavar="BUNDLE...", help="One for each pair of languages.")],
+    host: Annotated[str, Option(help="The address to listen on; 0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    port: Annotated[int, Option(help="0 takes a free one.")] = 5000,
+    api_key: Annotated[str | None, Option(envvar="EDGENMT_API_KEY", help="What callers must send.")] = None,
+    allow_origin: Annotated[list[str] | None, Option(help="A site whose pages may call, or *.")] = None,
+    max_body_bytes: Annotated[int, Option(help="The largest request.")] = 1_000_000,
+    max_queue: Annotated[int, Option(help="Requests that may wait; one more gets 429.")] = 256,
+    glossary: GlossaryFile = None,
+    beam_size: BeamSize = DEFAULT_BEAM_SIZE,
+    backend: BackendName = "auto",
+    threads: Annotated[int | None, Option(help="Batches at once. Default: one for each core, up to 4.")] = None,
+    shortlist: UseShortlist = True,
+    device_index: DeviceIndex = 0,
+    cache_dir: CacheDir = None,
+    allow_build: AllowBuild = True,
+) -> None:
+    """Serve translations over HTTP in LibreTranslate's API, with a page to try them."""
+    with optional_imports():
+        from edgenmt.runtime.apps.server.running import run_server
+        from edgenmt.runtime.apps.server.settings import ServerSettings
+
+    origins = tuple(allow_origin or ())
+    settings = ServerSettings(host, port, api_key, origins, max_body_bytes, max_queue, beam_size, threads)
+    run_server(bundles, settings, _translator_arguments(locals()) | {"threads": 1})  # the server has its own threads
 
 
 @app.command()
@@ -230,15 +296,7 @@ def evaluate(
         from edgenmt.runtime.apps.evaluate import score_translations
 
     sources, references = read_aligned_lines(src, ref, encoding)
-    with Translator(
-        bundle,
-        backend=backend,
-        threads=threads,
-        shortlist=shortlist,
-        device_index=device_index,
-        cache_dir=cache_dir,
-        glossary=glossary,
-    ) as translator:
+    with Translator(bundle, **_translator_arguments(locals())) as translator:
         [results] = translate_lines(translator, [sources], Options(beam_size=beam_size, length_penalty=length_penalty))
     scores = score_translations([result.text for result in results], references, translator.target_language)
     if as_json:
@@ -281,6 +339,16 @@ def doctor(
     report = examine(bundle, BackendSettings(device_index=device_index, cache_dir=cache_dir))
     print(report.as_json() if as_json else report.as_text())
     raise typer.Exit(0 if report.ok else 1)
+
+
+def _translator_arguments(flags: dict[str, Any]) -> dict[str, Any]:
+    names = "backend", "threads", "shortlist", "device_index", "cache_dir", "allow_build", "glossary"
+    return {name: flags[name] for name in names if name in flags}
+
+
+def _exit_on_sigterm() -> None:
+    """So that no half-written file stays."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 def main() -> None:

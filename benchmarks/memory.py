@@ -12,8 +12,8 @@ from edgenmt.runtime import Translator
 from edgenmt.runtime.text.lines import read_lines
 
 
-def resident_megabytes() -> float:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+def resident_megabytes(process: int | str = "self") -> float:
+    return int(Path(f"/proc/{process}/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
 def main() -> None:

@@ -1,6 +1,9 @@
 """Writes a bundle, and keeps it only if it agrees with PyTorch."""
 
 import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -34,13 +37,24 @@ from edgenmt.runtime.errors import EdgeNMTError
 from edgenmt.runtime.samples import Agreement, measure_agreement, read_samples
 from edgenmt.runtime.shortlist import SHORTLIST_FILE, Shortlist
 from edgenmt.runtime.text.tokenizer import tokenizer_file
-from edgenmt.toolkit.checkpoint import load_checkpoint
+from edgenmt.toolkit.checkpoint import CHECKPOINT, load_checkpoint
 
 logger = logging.getLogger(__name__)
 
 
 class ExportError(EdgeNMTError, RuntimeError):
     """The new bundle does not compute what the checkpoint does."""
+
+
+@contextmanager
+def as_bundle(folder: Path) -> Iterator[Path]:
+    """A bundle as it is, or a checkpoint exported for the time being."""
+    if not (folder / CHECKPOINT.index_file).exists():
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        export_bundle(folder, bundle := Path(scratch, "bundle"), "fp32")
+        yield bundle
 
 
 @torch.no_grad()

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -59,17 +60,20 @@ class Assembler:
             source_tokens=piece.sentence.tokens,
             hypotheses=hypotheses,
             confidence=confidence if hypotheses[0].text else 0.0,
+            protected=tuple(kept.text for kept in layout.kept) if layout else (),
         )
         return Draft(segment, layout.misreadable if layout else (), missed, repeated)
 
     def _hypothesis(self, piece: Piece, path: Path, options: DecodingOptions) -> tuple[Hypothesis, list[Kept], bool]:
         source, vocabulary = piece.sentence.tokens, self._vocabulary
         tokens = [vocabulary.tokens[token] for token in path.ids]
+        spelled = set[int]()
         for position, token in enumerate(path.ids if UNK in path.ids else ()):
             if token != UNK:
                 continue
             if path.spelled.get(position, "").strip(JOINER):
                 tokens[position] = path.spelled[position]
+                spelled.add(position)
             elif options.replace_unknowns:
                 tokens[position] = source[path.attended(position)]
         positions: Sequence[int] = range(len(tokens))
@@ -82,12 +86,19 @@ class Assembler:
         attention, missed = None, list[Kept]()
         if options.return_attention or piece.layout:
             attention = np.array([path.attention(position)[: len(source)] for position in positions])
+        escape = piece.document.clean.escape
         if piece.layout and attention is not None:
-            text, missed = restore(vocabulary.surfaces(tokens), attention, piece.layout, self._casing)
-        elif not (text := vocabulary.join(tokens)).isascii():
+            text, missed = restore(vocabulary.surfaces(tokens), attention, piece.layout, self._casing, escape)
+        elif not (text := escape(vocabulary.join(tokens))).isascii():
             text = _PLACEHOLDER.sub("", text).strip()  # spelled out of bytes or characters
-        attention = attention if options.return_attention else None
-        hypothesis = Hypothesis(text=text, tokens=tokens, score=path.score, truncated=truncated, attention=attention)
+        hypothesis = Hypothesis(
+            text=text,
+            tokens=tokens,
+            score=path.score,
+            truncated=truncated,
+            attention=attention if options.return_attention else None,
+            spelled=tuple(index for index, position in enumerate(positions) if position in spelled) if spelled else (),
+        )
         return hypothesis, missed, bool(surplus)
 
 
@@ -111,6 +122,17 @@ def make_translation(source: str, drafts: Iterable[Draft]) -> Translation:
             ]
     text = "".join(parts) + source[position:]
     return Translation(text=text, segments=segments, warnings=warnings, confidence=confidence)
+
+
+def alternatives(source: str, result: Translation) -> list[str]:
+    """Other translations of the whole text, all different. The nth takes each sentence's nth hypothesis."""
+    found = []
+    for rank in range(1, max((len(segment.hypotheses) for segment in result.segments), default=0)):
+        ranked = (
+            replace(segment, hypotheses=segment.hypotheses[rank:] or segment.hypotheses) for segment in result.segments
+        )
+        found.append(make_translation(source, map(Draft, ranked)).text)
+    return [text for text in dict.fromkeys(found) if text != result.text]
 
 
 def _warnings(draft: Draft, sentence: str) -> Iterable[tuple[str, str]]:

@@ -10,6 +10,7 @@ _EXTRA_OF = {
     "onnxruntime_ep_webgpu": "webgpu",
     "cuda": "jetson",  # this extra is cuda-bindings alone, so it leaves any TensorRT as it is
     "sacrebleu": "eval",
+    **dict.fromkeys(("starlette", "uvicorn", "python_multipart"), "serve"),
     **dict.fromkeys(("torch", "onnx", "safetensors", "babel", "matplotlib", "py3langid", "tomlkit"), "train"),
 }
 _ONNXRUNTIME_EXTRA_OF = {"cuda": "gpu", "webgpu": "webgpu"}

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Integral, Real
-from typing import TypedDict
+from typing import Literal, TypedDict, get_args
 
 from edgenmt.runtime.errors import InputError, TranslationTimeoutError, UnknownOptionError
 
@@ -15,6 +15,8 @@ MAX_DECODING_LENGTH = 100_000
 MAX_LENGTH_PENALTY = 10
 MAX_TEXT_CHARACTERS = 20_000_000  # of one text or line: some thirty novels
 MAX_TEXTS = 10_000_000  # in one call that returns a list
+
+TextFormat = Literal["text", "html"]
 
 
 class Options(TypedDict, total=False):
@@ -28,6 +30,7 @@ class Options(TypedDict, total=False):
     replace_unknowns: bool
     return_attention: bool
     timeout: float | None
+    format: TextFormat
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +43,7 @@ class DecodingOptions:
     replace_unknowns: bool = True
     return_attention: bool = False
     timeout: float | None = None
+    format: TextFormat = "text"
 
     def __post_init__(self) -> None:
         require_whole("beam_size", self.beam_size, 1, MAX_BEAM_SIZE)
@@ -55,6 +59,8 @@ class DecodingOptions:
             raise InputError(f"length_penalty is {self.length_penalty!r}; give a number from 0 to {MAX_LENGTH_PENALTY}")
         if self.timeout is not None and not (isinstance(self.timeout, Real) and self.timeout > 0):
             raise InputError(f"timeout is {self.timeout!r}; give a number of seconds above 0, or None")
+        if self.format not in get_args(TextFormat):
+            raise InputError(f"format is {self.format!r}; give 'text' or 'html'")
 
     def length_cap(self, source_tokens: int) -> int:
         """The most steps for one sentence. The default lies far above any real ratio of lengths."""

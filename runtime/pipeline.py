@@ -1,5 +1,6 @@
 """Takes texts through the model: sentences, batches, a second try where the first went wrong, and text again."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, islice
@@ -14,6 +15,7 @@ from edgenmt.runtime.options import Deadline, DecodingOptions
 from edgenmt.runtime.results import Translation
 from edgenmt.runtime.search import search
 from edgenmt.runtime.text.glossary import Glossary
+from edgenmt.runtime.text.html_source import escape_strays
 from edgenmt.runtime.text.sentences import Piece, Segmenter
 
 _RETRY_NGRAM_SIZE = 3
@@ -35,11 +37,20 @@ class Pipeline:
         self._assembler = Assembler(bundle.tokenizer.target)
 
     def translate(self, backend: Backend, texts: Sequence[str], options: DecodingOptions) -> list[Translation]:
+        if options.format == "text":
+            return self._translate(backend, texts, options)
+        escaped = [escape_strays(text) for text in texts]
+        results = self._translate(backend, [text for text, _ in escaped], options)
+        return [_with_typed_offsets(result, ends) for result, (_, ends) in zip(results, escaped, strict=True)]
+
+    def _translate(self, backend: Backend, texts: Sequence[str], options: DecodingOptions) -> list[Translation]:
         call = _Call(backend, backend.capacity(options.beam_size), Deadline(options.timeout))
         pieces, counts = list[Piece](), []
         for text in texts:
             before = len(pieces)
-            pieces += self._segmenter.pieces(text, call.capacity.sentence_tokens, call.deadline)
+            pieces += self._segmenter.pieces(
+                text, options.format == "html", call.capacity.sentence_tokens, call.deadline
+            )
             counts.append(len(pieces) - before)
         drafts = iter(self._drafts(call, pieces, options))
         return [
@@ -101,3 +112,11 @@ class Pipeline:
         ]
         run_all(translate, batches, capacity)
         return [found[index] for index in range(len(pieces))]
+
+
+def _with_typed_offsets(result: Translation, escape_ends: Sequence[int]) -> Translation:
+    def typed(offset: int) -> int:
+        return offset - len("lt;") * bisect_right(escape_ends, offset)
+
+    segments = [replace(segment, start=typed(segment.start), end=typed(segment.end)) for segment in result.segments]
+    return replace(result, segments=segments)

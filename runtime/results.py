@@ -14,6 +14,7 @@ class Hypothesis:
     score: float  # log-probability / length ** length_penalty, by which hypotheses rank
     truncated: bool  # it reached the length cap before the model ended it
     attention: Floats | None  # (tokens, source tokens), with `return_attention`
+    spelled: tuple[int, ...] = ()  # the positions of the tokens that a `char` model wrote letter by letter
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,6 +26,7 @@ class Segment:
     source_tokens: list[str]
     hypotheses: list[Hypothesis]  # best first
     confidence: float = 1.0  # the best one's mean token probability, from 0 to 1
+    protected: tuple[str, ...] = ()  # what the placeholders U+FDD0, U+FDD1... stand for
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -83,7 +83,8 @@ def translation_of(clean: CleanText, span: Span) -> str:
     typed = clean.as_typed(span.start, span.end)
     if span.translation is None:
         return typed
-    return span.translation.upper() if typed.isupper() and span.translation.islower() else span.translation
+    in_capitals = typed.isupper() and span.translation.islower()
+    return clean.escape(span.translation.upper() if in_capitals else span.translation)
 
 
 def with_terms(clean: CleanText, start: int, end: int, words: Sequence[Span]) -> str:

@@ -75,6 +75,8 @@ def _best_stretch(words: Sequence[Word], inside: range, gaps: list[range], is_wh
         for position in gap:
             word = words[position]
             weight = float(word.attention[inside.start : inside.stop].sum()) - 0.5
+            if word.kept:  # its side of the marks is known, so it outweighs any guess about the words between
+                weight *= 2 * len(words)
             if word.is_punctuation and not (position == len(words) - 1 and inside.stop == len(word.attention)):
                 weight = min(weight, -0.01) if total > 0 else -1.0  # it may lie inside, but not at an edge
             if total <= 0:

@@ -9,7 +9,7 @@ from edgenmt.runtime.text.spans import LINE_END, Span
 OPENING_BRACKETS = {")": "(", "]": "[", "）": "（", "」": "「", "』": "『", "》": "《", "】": "【"}  # by closing one
 _EMPHASIS = ("*", "**", "***", "_", "__", "~~")
 _NAME = re.compile(r"[<\[](/?)([\w:.-]*)")
-_BLOCKS = re.compile(
+BLOCK_ELEMENTS = re.compile(
     "address|article|aside|blockquote|body|br|button|caption|d[dlt]|details|div|fieldset|figcaption|figure|footer|form"
     "|h[1-6r]|head|header|html|label|legend|li|main|nav|[ou]l|option|p|pre|section|summary|table|t[dhr]|tbody|tfoot"
     "|thead|title"
@@ -60,7 +60,7 @@ def _settle(text: str, tag: Span) -> None:
     typed = text[tag.start : tag.end]
     slash, name = _slash_and_name(typed)
     stands_apart = not (text[tag.start - 1 : tag.start].isalnum() or text[tag.end : tag.end + 1].isalnum())
-    if _BLOCKS.fullmatch(name.lower()) or LINE_END.search(typed):
+    if BLOCK_ELEMENTS.fullmatch(name.lower()) or LINE_END.search(typed):
         tag.kind = "break"
     elif name and not slash and not tag.partner and stands_apart and not _INLINE.fullmatch(name.lower()):
         may_close_later = "=" in typed and not typed.endswith("/>") and name != "img"

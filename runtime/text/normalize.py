@@ -39,11 +39,13 @@ class CleanText(NamedTuple):
     typed: str
     text: str
     offsets: Sequence[int]  # in `typed`, of each character of `text` and of its end
+    is_html: bool = False
 
     @classmethod
-    def of(cls, typed: str, deadline: Deadline) -> "CleanText":
+    def of(cls, typed: str, deadline: Deadline, *, decodes_letters: bool = True) -> "CleanText":
         text = _ODD_SPACE.sub(" ", typed)
-        letters = {match.start(): match for match in _ENTITY.finditer(text) if _is_letter(html.unescape(match[0]))}
+        entities = _ENTITY.finditer(text) if decodes_letters else ()
+        letters = {match.start(): match for match in entities if _is_letter(html.unescape(match[0]))}
         if not (letters or _INVISIBLE.search(text)) and unicodedata.is_normalized("NFC", text):
             return cls(typed, text, range(len(text) + 1))
         parts, offsets, start = [], array("q"), 0
@@ -64,6 +66,10 @@ class CleanText(NamedTuple):
 
     def as_typed(self, start: int, end: int) -> str:
         return self.typed[self.offsets[start] : self.offsets[end]]
+
+    def escape(self, text: str) -> str:
+        """For what a model or a glossary wrote, which is never markup."""
+        return html.escape(text, quote=False) if self.is_html else text
 
 
 def _joins_previous(character: str) -> bool:

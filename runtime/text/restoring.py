@@ -1,6 +1,6 @@
 """Puts back what was lifted from a sentence. Each span comes out exactly once, whatever the model wrote."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -20,7 +20,9 @@ _CLEAR_ATTENTION = 0.4
 _LONGEST_SUFFIX = 2  # as in 20th
 
 
-def restore(surfaces: Sequence[str], attention: Floats, layout: Layout, casing: Casing) -> tuple[str, list[Kept]]:
+def restore(
+    surfaces: Sequence[str], attention: Floats, layout: Layout, casing: Casing, escape: Callable[[str], str] = str
+) -> tuple[str, list[Kept]]:
     """The text, which is empty if the model wrote no word, and the spans that it did not carry exactly once."""
     words = split_target(surfaces, attention, layout.ends_in_punctuation)
     words = [word for word in words if word.text not in PLACEHOLDERS[len(layout.kept) :]]
@@ -38,8 +40,8 @@ def restore(surfaces: Sequence[str], attention: Floats, layout: Layout, casing: 
     for word in words:
         if word.kept:
             word.text = word.kept.text
-        elif layout.in_capitals:
-            word.text = word.text.upper()
+        else:
+            word.text = escape(word.text.upper() if layout.in_capitals else word.text)
     first = next((word for word in words if not word.is_punctuation), words[0])
     if first.kept and first.kept.takes_capital and not layout.starts_midway:
         first.text = first.text[0].upper() + first.text[1:]

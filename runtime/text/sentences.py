@@ -9,6 +9,7 @@ from edgenmt.runtime.model_info import ModelInfo
 from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.casing import Casing
 from edgenmt.runtime.text.glossary import Glossary
+from edgenmt.runtime.text.html_source import clean_html, pin_split_elements
 from edgenmt.runtime.text.layout import Layout
 from edgenmt.runtime.text.lifting import Lifter, with_terms
 from edgenmt.runtime.text.normalize import CleanText
@@ -84,13 +85,15 @@ class Segmenter:
         misreadings = Misreadings(info.source_language, info.target_language)
         self._lifter = Lifter(tokenizer.source, repertoire.plain_kin, casing, misreadings)
 
-    def pieces(self, text: str, max_tokens: int, deadline: Deadline) -> Iterator[Piece]:
+    def pieces(self, text: str, is_html: bool, max_tokens: int, deadline: Deadline) -> Iterator[Piece]:
         max_tokens = min(max_tokens, MAX_SOURCE_TOKENS)
-        if self._protector.is_plain(text):
+        if not is_html and self._protector.is_plain(text):
             document = Document(CleanText(text, text, range(len(text) + 1)), (), (), text, True, max_tokens, deadline)
         else:
-            clean = CleanText.of(text, deadline)
+            clean = clean_html(text, deadline) if is_html else CleanText.of(text, deadline)
             spans = self._protector.find(clean.text, deadline)
+            if is_html:
+                pin_split_elements(clean.text, spans)
             starts = [span.start for span in spans]
             document = Document(clean, spans, starts, _masked(clean.text, spans), False, max_tokens, deadline)
         for start, end in find_sentences(document.masked, self._language):

@@ -218,3 +218,14 @@ def test_the_embedding_example_runs(starter_bundle, tmp_path):
     example = [sys.executable, ROOT / "examples" / "compare.py"]
     done = edgenmt(starter_bundle, starter_bundle, tmp_path / "text", command=example)
     assert done.stdout == "\nTengo un perro.\n  before: I have a dog.\n  after:  I have a dog.\n"
+
+
+def test_attention_is_drawn_beside_the_translation(starter_bundle, tmp_path):
+    done = edgenmt("translate", starter_bundle, "--attention", tmp_path / "map.svg", stdin=SPANISH * 30)
+    assert done.stdout == ENGLISH * 30
+    assert "first 50 sentences and leaves out 10" in done.stderr
+    assert (tmp_path / "map.svg").read_text(encoding="utf-8").count(">She has a cat.<") == 25
+    for name, message in (("missing/map.svg", "cannot write"), ("input.txt", "ends in .svg")):
+        assert_one_line_error(
+            edgenmt("translate", starter_bundle, "Hola", "--attention", tmp_path / name, status=2), message
+        )

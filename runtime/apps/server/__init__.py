@@ -1,0 +1,1 @@
+"""`edgenmt serve`: the runtime over HTTP. docs/serving.md describes it."""

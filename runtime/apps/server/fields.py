@@ -1,0 +1,117 @@
+"""Reads a request's fields from its query string and its body, which is JSON or a form."""
+
+import asyncio
+import json
+import re
+from collections.abc import Iterable
+from urllib.parse import parse_qsl
+
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import parse_options_header
+from starlette.exceptions import HTTPException
+from starlette.formparsers import MultiPartException
+from starlette.requests import Request
+from starlette.types import Message
+
+from edgenmt.runtime.apps.server.refusal import Refusal
+
+BODY_SECONDS = 30
+_MAX_FIELDS = 10_000
+# A client that sends all before it reads would get a reset in place of the reply, if its body were left unread.
+_MAX_DISCARDED_BYTES = 64_000_000
+_JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
+_LIST_NAME = re.compile(r"q\[\d*\]")
+
+
+async def read_fields(request: Request, max_bytes: int) -> dict[str, object]:
+    """The body wins over the query string. In a form, `q` is a list if it is repeated or written `q[]`."""
+    try:
+        body = await asyncio.wait_for(_read_body(request, max_bytes), BODY_SECONDS)
+    except asyncio.TimeoutError:
+        raise Refusal(f"the body did not arrive within {BODY_SECONDS} seconds; send all of its length") from None
+    query = request.scope["query_string"]
+    if len(query) > max_bytes:
+        raise _too_large(max_bytes)
+    fields, kind = _urlencoded(query) if query else {}, request.headers.get("content-type", "").lower()
+    if not body:
+        return fields
+    if kind.startswith("multipart/form-data"):
+        return fields | await _multipart(request, body)
+    # curl calls everything a form, and fetch() calls everything plain text.
+    return fields | (_json(body) if "json" in kind or _JSON_START.match(body) else _urlencoded(body))
+
+
+async def _read_body(request: Request, max_bytes: int) -> bytes:
+    chunks, size = [], 0
+    async for chunk in request.stream():
+        if (size := size + len(chunk)) <= max_bytes:
+            chunks.append(chunk)
+        elif size > _MAX_DISCARDED_BYTES:
+            break
+    if size > max_bytes:
+        raise _too_large(max_bytes)
+    return b"".join(chunks)
+
+
+def _too_large(max_bytes: int) -> Refusal:
+    return Refusal(f"the request has over {max_bytes:,} bytes; send it in parts, or raise --max-body-bytes")
+
+
+def _not_utf8() -> Refusal:
+    return Refusal("the request is not valid UTF-8; encode its text as that")
+
+
+def _json(body: bytes) -> dict[str, object]:
+    try:
+        fields = json.loads(body)
+    except UnicodeDecodeError:
+        raise _not_utf8() from None
+    except (ValueError, RecursionError) as error:
+        place = f" at character {error.pos:,}" if isinstance(error, json.JSONDecodeError) else ""
+        raise Refusal(f"the body is not valid JSON{place}; write it with a JSON library") from None
+    if not isinstance(fields, dict):
+        raise Refusal('the body is not a JSON object; send {"q": ..., "source": ..., "target": ...}')
+    return fields
+
+
+def _urlencoded(content: bytes) -> dict[str, object]:
+    try:
+        pairs = parse_qsl(content.decode(), keep_blank_values=True, errors="strict", max_num_fields=_MAX_FIELDS)
+    except UnicodeDecodeError:
+        raise _not_utf8() from None
+    except ValueError:
+        raise Refusal(f"the form has over {_MAX_FIELDS:,} fields; send a list as JSON") from None
+    return _gather(pairs)
+
+
+async def _multipart(request: Request, body: bytes) -> dict[str, object]:
+    async def replay() -> Message:
+        return {"type": "http.request", "body": body}
+
+    malformed = Refusal("the multipart body is malformed; check its boundary, or send JSON")
+    boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary", b"")
+    if b"--%s--" % boundary not in body:  # the parser would drop an unfinished part
+        raise malformed
+    try:
+        body.decode()  # the parser would fall back on Latin-1 without a word
+        async with Request(request.scope, replay).form(max_fields=_MAX_FIELDS, max_part_size=len(body)) as form:
+            pairs = form.multi_items()
+            return _gather(
+                [(name, item if isinstance(item, str) else (await item.read()).decode()) for name, item in pairs]
+            )
+    except UnicodeError:
+        raise _not_utf8() from None
+    except (HTTPException, MultiPartException, FormParserError):
+        raise malformed from None
+
+
+def _gather(pairs: Iterable[tuple[str, str]]) -> dict[str, object]:
+    fields: dict[str, object] = {}
+    texts, is_list = [], False
+    for name, value in pairs:
+        if name == "q" or _LIST_NAME.fullmatch(name):
+            texts.append(value)
+            is_list |= name != "q"
+        else:
+            fields[name] = value
+    return fields | ({"q": texts if is_list or len(texts) > 1 else texts[0]} if texts else {})

@@ -1,0 +1,72 @@
+"""The loaded models, by their languages."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+
+from babel import Locale
+
+from edgenmt.runtime.apps.server.refusal import Refusal
+from edgenmt.runtime.errors import InputError
+from edgenmt.runtime.model_info import primary_language
+from edgenmt.runtime.translator import Translator
+
+_LONGEST_CODE = 35
+
+
+class Models:
+    def __init__(self, translators: Mapping[Path, Translator]) -> None:
+        self._by_pair: dict[tuple[str, str], Translator] = {}
+        folders: dict[tuple[str, str], Path] = {}
+        for folder, translator in translators.items():
+            pair = _canonical(translator.source_language), _canonical(translator.target_language)
+            if folders.setdefault(pair, folder) != folder:
+                raise InputError(
+                    f"{folders[pair]} and {folder} both translate {' to '.join(pair)}; serve one, or use two ports"
+                )
+            self._by_pair[pair] = translator
+        self._pairs = [(model.source_language, model.target_language) for model in translators.values()]
+        self._find = lru_cache(maxsize=64)(self._search)
+
+    def __str__(self) -> str:
+        return ", ".join(f"{source} to {target}" for source, target in self._pairs)
+
+    def find(self, source: str, target: str) -> Translator:
+        if max(len(source), len(target)) > _LONGEST_CODE:
+            raise Refusal(f"source and target are language codes; this server has {self}")
+        return self._find(source, target)
+
+    def languages(self) -> list[dict[str, object]]:
+        codes = sorted({code for pair in self._pairs for code in pair})
+        return [
+            {"code": code, "name": _name(code), "targets": sorted(to for source, to in self._pairs if source == code)}
+            for code in codes
+        ]
+
+    def _search(self, source: str, target: str) -> Translator:
+        asked = _canonical(source), _canonical(target)
+        distances = {pair: list(map(_distance, asked, pair)) for pair in self._by_pair}
+        fitting = {pair: sum(filter(None, found)) for pair, found in distances.items() if None not in found}
+        nearest = [pair for pair, distance in fitting.items() if distance == min(fitting.values())]
+        if not nearest or asked[1] == "auto":
+            raise Refusal(f"no model translates {source!r} to {target!r}; this server has {self}")
+        if len(nearest) > 1:
+            choices = " and ".join(" to ".join(pair) for pair in nearest)
+            raise Refusal(f"{source!r} to {target!r} fits {choices}, and languages are not detected; name one pair")
+        return self._by_pair[nearest[0]]
+
+
+def _canonical(code: str) -> str:
+    return code.lower().replace("_", "-")
+
+
+def _distance(asked: str, served: str) -> int | None:
+    """`pt` and `pt-BR` can stand for each other, but `zh-Hant` and `zh-Hans` cannot."""
+    if asked in ("auto", served):
+        return 0
+    return 1 if asked == primary_language(served) or primary_language(asked) == served else None
+
+
+def _name(code: str) -> str:
+    name = Locale("en").languages.get(primary_language(code), code)
+    return f"{name} ({code})" if primary_language(code) != code and name != code else str(name)

@@ -1,0 +1,74 @@
+"""LibreTranslate's request and reply."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from edgenmt.runtime.apps.server.refusal import Refusal
+from edgenmt.runtime.assembly import alternatives
+from edgenmt.runtime.options import Options, TextFormat
+from edgenmt.runtime.results import Translation
+from edgenmt.runtime.text.html_source import escape_strays
+
+_MAX_ALTERNATIVES = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    texts: list[str]
+    is_list: bool
+    source: str
+    target: str
+    format: TextFormat
+    alternatives: int
+
+    @classmethod
+    def parse(cls, fields: Mapping[str, object]) -> "Query":
+        if (q := fields.get("q")) is None:
+            raise Refusal("q is missing; give the text to translate")
+        texts: list[Any] = q if isinstance(q, list) else [q]
+        if not all(isinstance(text, str) for text in texts):
+            raise Refusal("q has the wrong type; give a string or a list of strings")
+        if (kind := fields.get("format")) not in (None, "", "text", "html"):
+            raise Refusal("format is unknown; give text or html")
+        source, target = _language(fields, "source"), _language(fields, "target")
+        count, is_list = _alternatives(fields), texts is q
+        if kind == "html" and count:  # alternatives copy from the source, as the translation does
+            texts = [escape_strays(text)[0] for text in texts]
+        return cls(texts, is_list, source, target, "html" if kind == "html" else "text", count)
+
+    def options(self, beam_size: int) -> Options:
+        wanted = self.alternatives + 1
+        return Options(format=self.format, beam_size=max(beam_size, wanted), num_hypotheses=wanted)
+
+    def reply(self, results: Sequence[Translation], source_language: str) -> dict[str, object]:
+        """Each field is shaped like `q`."""
+        columns: dict[str, Sequence[object]] = {"translatedText": [result.text for result in results]}
+        if self.source.lower() == "auto":
+            columns["detectedLanguage"] = [
+                {"confidence": round(100 * result.confidence, 1), "language": source_language} for result in results
+            ]
+        if self.alternatives:
+            columns["alternatives"] = list(map(alternatives, self.texts, results))
+        columns["confidence"] = [round(result.confidence, 3) for result in results]
+        columns["warnings"] = [
+            [{"code": warning.code, "message": warning.message} for warning in result.warnings] for result in results
+        ]
+        return {name: column if self.is_list else column[0] for name, column in columns.items()}
+
+
+def _language(fields: Mapping[str, object], name: str) -> str:
+    if not (isinstance(code := fields.get(name), str) and code):
+        raise Refusal(f"{name} is {'missing' if code in (None, '') else 'not a string'}; give a code from /languages")
+    return code
+
+
+def _alternatives(fields: Mapping[str, object]) -> int:
+    value = fields.get("alternatives")
+    if value in (None, ""):
+        return 0
+    if isinstance(value, int | float | str):
+        for count in range(_MAX_ALTERNATIVES + 1):
+            if value in (count, str(count)) and not isinstance(value, bool):
+                return count
+    raise Refusal(f"alternatives is out of range; give a whole number from 0 to {_MAX_ALTERNATIVES}")

@@ -1,0 +1,136 @@
+"""`format="html"`."""
+
+import html
+import random
+from collections import Counter
+from html.parser import HTMLParser
+
+import pytest
+
+from edgenmt.runtime import InputError, Translator
+
+HUNGRY = "Tengo hambre."
+
+
+def translate(translator, text):
+    return translator.translate(text, format="html")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<!DOCTYPE html><html><head><title>@</title><meta name=a content='Hola'></head><body>@</body></html>",
+        '<p title="a > Tengo hambre." data-x=\'<b>"\'>@</p>',
+        '<script>if (a<b) say("<p>Tengo hambre.</p>")</script>@<STYLE>p:after{content:"Hola <b>"}</STYLE >',
+        "<p>@</p><!-- <p>Tengo hambre.</p> <!-- --><![CDATA[ a > Tengo hambre. ]]><?php echo 'Hola' ?>@",
+        "<pre>Tengo hambre.\n<b>Hola</b></pre>@<textarea>Tengo <b> hambre.</textarea>",
+        "<p><code>Tengo <code>un</code> perro.</code></p>@",
+        '<div translate="no"><div>Tengo hambre.</div>Tengo hambre.</div>@',
+        "<div TRANSLATE = NO>Tengo hambre.<b translate=yes>@</b>Tengo hambre.</div>@",
+        "<p class='big notranslate'>Tengo hambre.<p>@",
+        "<ul><li translate=no>Tengo hambre.<li>@<li translate=no><b>Tengo hambre.</ul>@",
+        "<table><tr translate=no><td>Tengo hambre.<td>Hola<tr><td>@</table>",
+        '<p><img translate="no" src=a.png></p>@<p title="translate=no">@</p>',
+        "<p>@</p><span translate=no>Tengo hambre.",
+        "<p>@</p><script>Tengo hambre.",
+        '<p>@</p><a href="Tengo hambre.',
+        "<svg><text>Tengo hambre.</text><path d='M0'/></svg><br/>@",
+    ],
+)
+def test_only_the_text_is_translated(starter, page):
+    assert translate(starter, page.replace("@", HUNGRY)) == page.replace("@", starter.translate(HUNGRY))
+
+
+def test_line_ends_are_spaces_and_entities_are_read(starter):
+    page = "<p>\n  &iquest;D&oacute;nde\r\n  est&#225;&nbsp;el\tba&#xF1;o&#63;\n</p>"
+    assert translate(starter, page) == f"<p>\n  {starter.translate('¿Dónde está el baño?')}\n</p>"
+
+
+@pytest.mark.parametrize(
+    "kept",
+    ["<code>la <b>casa</b></code>", '<span translate="no">Casa Roja</span>', "&lt;b&gt;", "https://a.org/?a=1&amp;b=2"],
+)
+def test_what_is_left_alone_inside_a_sentence_reads_as_one_word(starter, kept):
+    expected = starter.translate("Mi amigo vive en XK-1 ahora.").replace("XK-1", kept)
+    assert translate(starter, f"Mi amigo vive en {kept} ahora.") == expected
+
+
+def test_inline_elements_follow_their_words(starter):
+    assert '<a href="x>y">red</a>' in translate(starter, 'Tengo un coche <a href="x>y">rojo</a>.')
+    assert "<a><img src=x></a>" in translate(starter, "Mi amigo tiene <a><img src=x></a> en casa.")
+
+
+def test_neither_a_glossary_nor_a_stray_sign_can_make_markup(starter_bundle):
+    with Translator(starter_bundle, backend="cpu", glossary={"perro": "<i>R&D"}) as translator:
+        assert "&lt;i&gt;R&amp;D" in translate(translator, "Tengo un perro.")
+        assert translate(translator, "<p>perro</p>") == "<p>&lt;i&gt;R&amp;D</p>"
+        page = "<p>3 < 4</p> <¿Qué quieres? <p>Hola.</p>"
+        [result] = translator.translate_batch([page], format="html")
+    assert result.text.startswith("<p>3 &lt; 4</p> &lt;")
+    assert [page[segment.start : segment.end] for segment in result.segments] == ["¿Qué quieres?", "Hola."]
+
+
+def test_an_unknown_format_is_refused(starter):
+    with pytest.raises(InputError, match="'text' or 'html'"):
+        starter.translate("Hola", format="xml")
+
+
+class Outline(HTMLParser):
+    """Each tag as typed, with the tags that it lies in. What reads as a word moves as one, so only blocks bind it."""
+
+    def __init__(self, page):
+        super().__init__()
+        self.found, self._open = Counter(), []
+        self.feed(page)
+        self.close()
+        assert not self._open
+
+    def handle_starttag(self, tag, attributes):
+        self._open.append(self.get_starttag_text())
+        self._note([""])
+        if tag in ("br", "img"):
+            self._open.pop()
+
+    def handle_endtag(self, tag):
+        assert self._open.pop().startswith(f"<{tag}")
+
+    def handle_comment(self, text):
+        self._note([text])
+
+    def handle_data(self, text):
+        if any(map(self._is_word, self._open)):
+            self._note(text)
+
+    def _note(self, items):
+        first = next((depth for depth, tag in enumerate(self._open) if self._is_word(tag)), 0)
+        path = [tag for depth, tag in enumerate(self._open) if depth >= first or tag.startswith("<div")]
+        self.found.update((*path, item) for item in items)
+
+    @staticmethod
+    def _is_word(tag):
+        return tag.startswith(("<code", "<img")) or "translate=no" in tag
+
+
+WORDS = 'Tengo un perro rojo y mi amigo NO vive aquí . . , ? 3 4,5 { } ` ( ) [ ](x) * & < > " www.a.org/ 😀 \u0338 \n'
+
+
+def random_page(rng, depth=0):
+    parts = []
+    for _ in range(rng.randint(1, 7)):
+        if depth < 3 and rng.random() < 0.25:
+            tag = rng.choice(["b", "a", "sub", "div", "code", "my-tag", "span"])
+            attribute = rng.choice(["", f' id="{rng.getrandbits(9)}>"', "\nclass='a<b'", " translate=no"])
+            parts.append(f"<{tag}{attribute}>{random_page(rng, depth + 1)}</{tag}>")
+        else:
+            parts.append(rng.choice([*map(html.escape, WORDS.split(" ")), "< ", "<br>", "<img alt=x>", "<!-- <b> -->"]))
+    return "".join(part + " " * (rng.random() < 0.7) for part in parts)
+
+
+def test_any_page_keeps_its_tree_whatever_the_model_writes(starter, random_model):
+    rng = random.Random(0)
+    pages = [random_page(rng) for _ in range(150)]
+    with Translator(random_model.fp32, backend="cpu") as babbler:
+        for translator in (starter, babbler):
+            results = translator.translate_batch(pages, format="html", beam_size=1)
+            for page, result in zip(pages, results, strict=True):
+                assert Outline(result.text).found == Outline(page).found, page

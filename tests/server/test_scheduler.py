@@ -1,0 +1,83 @@
+"""Batching, with a stand-in translator whose calls the test lets through."""
+
+import asyncio
+import queue
+import threading
+from contextlib import closing
+
+import pytest
+
+from edgenmt.runtime.apps.server.refusal import Refusal
+from edgenmt.runtime.apps.server.scheduler import Scheduler
+
+LONG = "x" * 5000
+
+
+class StandInTranslator:
+    def __init__(self):
+        self.calls, self.go = queue.Queue(), threading.Event()
+
+    def translate_batch(self, texts, **options):
+        self.calls.put(texts)
+        assert self.go.wait(30)
+        if "bad" in texts:
+            raise ValueError("bad")
+        return [text.upper() for text in texts]
+
+    def next_call(self):
+        return self.calls.get(timeout=30)
+
+
+def run(scenario, max_queue=64):
+    async def main():
+        with closing(Scheduler(1, max_queue)) as scheduler:
+            await scenario(scheduler, StandInTranslator())
+
+    asyncio.run(main())
+
+
+def test_a_lone_request_starts_at_once_and_those_behind_it_are_merged():
+    async def scenario(scheduler, model):
+        other = StandInTranslator()
+        jobs = [scheduler.submit(model, ["a"], {})]
+        assert model.next_call() == ["a"]
+        waiting = (model, ["b", "c"], {}), (model, ["d"], {"beam_size": 1}), (other, ["e"], {}), (model, ["f"], {})
+        jobs += [scheduler.submit(*request) for request in waiting]
+        model.go.set()
+        other.go.set()
+        assert [await job.future for job in jobs] == [["A"], ["B", "C"], ["D"], ["E"], ["F"]]
+        assert [model.next_call(), model.next_call(), other.next_call()] == [["b", "c", "f"], ["d"], ["e"]]
+
+    run(scenario)
+
+
+def test_a_bad_text_fails_only_its_own_request():
+    async def scenario(scheduler, model):
+        scheduler.submit(model, ["a"], {})
+        model.next_call()
+        bad, good = (scheduler.submit(model, [text], {}) for text in ("bad", "good"))
+        model.go.set()
+        assert await good.future == ["GOOD"]
+        with pytest.raises(ValueError, match="bad"):
+            await bad.future
+
+    run(scenario)
+
+
+def test_long_requests_neither_hold_up_nor_crowd_out_short_ones_and_can_be_withdrawn():
+    async def scenario(scheduler, model):
+        quick = StandInTranslator()
+        quick.go.set()
+        scheduler.submit(model, [LONG], {})
+        model.next_call()
+        dropped = scheduler.submit(model, [LONG, "dropped"], {})
+        with pytest.raises(Refusal, match="too many"):
+            scheduler.submit(model, [LONG], {})
+        assert await scheduler.submit(quick, ["a"], {}).future == ["A"]
+        scheduler.withdraw(dropped)
+        last = scheduler.submit(model, [LONG, "last"], {})
+        model.go.set()
+        await last.future
+        assert model.next_call() == [LONG, "last"]
+
+    run(scenario, max_queue=1)
