@@ -237,6 +237,8 @@ def translate(
     DecodingOptions(**options)  # a wrong option is refused before a pipe is waited on
     if attention and attention.suffix.lower() != ".svg":
         raise InputError(f"--attention writes SVG, but was given {attention}; give a name that ends in .svg")
+    if attention and attention.resolve() in [path.resolve() for path in (input_file, output) if path]:
+        raise InputError(f"the maps would replace the text in {attention}; give --attention a name of its own")
     _exit_on_sigterm()
     with Translator(bundle, **_translator_arguments(locals())) as translator, drawing_attention(attention) as maps:
         if texts:
@@ -266,7 +268,7 @@ def serve(
     allow_build: AllowBuild = True,
 ) -> None:
     """Serve translations over HTTP in LibreTranslate's API, with a page to try them."""
-    with optional_imports():
+    with optional_imports(extra="serve"):
         from edgenmt.runtime.apps.server.running import run_server
         from edgenmt.runtime.apps.server.settings import ServerSettings
 

@@ -3,16 +3,17 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from edgenmt.runtime.options import DecodingOptions
+from edgenmt.runtime.options import Deadline, DecodingOptions, TextFormat
 from edgenmt.runtime.results import Hypothesis, Segment, Translation, TranslationWarning
 from edgenmt.runtime.search.frontier import Path
 from edgenmt.runtime.text.casing import Casing
+from edgenmt.runtime.text.html_source import escape_strays
 from edgenmt.runtime.text.layout import Kept
 from edgenmt.runtime.text.repetition import label_end, surplus_positions
 from edgenmt.runtime.text.reserved import PLACEHOLDER_IDS, PLACEHOLDERS, UNK
@@ -124,15 +125,20 @@ def make_translation(source: str, drafts: Iterable[Draft]) -> Translation:
     return Translation(text=text, segments=segments, warnings=warnings, confidence=confidence)
 
 
-def alternatives(source: str, result: Translation) -> list[str]:
+def alternatives(source: str, result: Translation, text_format: TextFormat = "text") -> list[str]:
     """Other translations of the whole text, all different. The nth takes each sentence's nth hypothesis."""
-    found = []
-    for rank in range(1, max((len(segment.hypotheses) for segment in result.segments), default=0)):
-        ranked = (
-            replace(segment, hypotheses=segment.hypotheses[rank:] or segment.hypotheses) for segment in result.segments
-        )
+    segments, found = result.segments, []
+    if text_format == "html":  # what lies between the sentences is escaped, as in the translation
+        escaped = escape_strays(source, Deadline(None))
+        source, segments = escaped.text, moved(segments, escaped.escaped_offset)
+    for rank in range(1, max((len(segment.hypotheses) for segment in segments), default=0)):
+        ranked = (replace(segment, hypotheses=segment.hypotheses[rank:] or segment.hypotheses) for segment in segments)
         found.append(make_translation(source, map(Draft, ranked)).text)
     return [text for text in dict.fromkeys(found) if text != result.text]
+
+
+def moved(segments: Iterable[Segment], new_offset: Callable[[int], int]) -> list[Segment]:
+    return [replace(segment, start=new_offset(segment.start), end=new_offset(segment.end)) for segment in segments]
 
 
 def _warnings(draft: Draft, sentence: str) -> Iterable[tuple[str, str]]:

@@ -21,13 +21,15 @@ def install_command(extra: str) -> str:
 
 
 @contextmanager
-def optional_imports(backend: str = "cpu") -> Iterator[None]:
+def optional_imports(backend: str = "cpu", *, extra: str | None = None) -> Iterator[None]:
+    """`extra` is the caller's own, for a package that several extras bring."""
     try:
         yield
     except ModuleNotFoundError as error:
         package = (error.name or "").partition(".")[0]
         if package not in _EXTRA_OF:
             raise
-        extra = _ONNXRUNTIME_EXTRA_OF.get(backend, "cpu") if package == "onnxruntime" else _EXTRA_OF[package]
+        if package == "onnxruntime":
+            extra = _ONNXRUNTIME_EXTRA_OF.get(backend, "cpu")
         shown = "cuda-bindings" if package == "cuda" else package
-        raise MissingExtraError(f"{shown} is not installed; {install_command(extra)}") from error
+        raise MissingExtraError(f"{shown} is not installed; {install_command(extra or _EXTRA_OF[package])}") from error

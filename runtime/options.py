@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Integral, Real
@@ -81,12 +83,18 @@ def checked(options: Options) -> DecodingOptions:
 _remembered = lru_cache(maxsize=16, typed=True)(DecodingOptions)
 
 
+# The server sets this, to stop work that nobody waits for.
+IS_CANCELLED = ContextVar[Callable[[], bool] | None]("is_cancelled", default=None)
+
+
 class Deadline:
     def __init__(self, seconds: float | None) -> None:
-        self._seconds = seconds
+        self._seconds, self._is_cancelled = seconds, IS_CANCELLED.get()
         self._end = time.monotonic() + (seconds or math.inf)
 
     def check(self) -> None:
+        if self._is_cancelled and self._is_cancelled():
+            raise TranslationTimeoutError("the translation was cancelled")
         if time.monotonic() > self._end:
             raise TranslationTimeoutError(f"translation took over {self._seconds:g} s; raise timeout or send less text")
 

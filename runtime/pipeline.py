@@ -1,12 +1,11 @@
 """Takes texts through the model: sentences, batches, a second try where the first went wrong, and text again."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from typing import NamedTuple
 
-from edgenmt.runtime.assembly import Assembler, Draft, make_translation
+from edgenmt.runtime.assembly import Assembler, Draft, make_translation, moved
 from edgenmt.runtime.backends.base import Backend, Capacity
 from edgenmt.runtime.batching import batches_by_length, run_all
 from edgenmt.runtime.bundle import Bundle
@@ -37,14 +36,17 @@ class Pipeline:
         self._assembler = Assembler(bundle.tokenizer.target)
 
     def translate(self, backend: Backend, texts: Sequence[str], options: DecodingOptions) -> list[Translation]:
-        if options.format == "text":
-            return self._translate(backend, texts, options)
-        escaped = [escape_strays(text) for text in texts]
-        results = self._translate(backend, [text for text, _ in escaped], options)
-        return [_with_typed_offsets(result, ends) for result, (_, ends) in zip(results, escaped, strict=True)]
-
-    def _translate(self, backend: Backend, texts: Sequence[str], options: DecodingOptions) -> list[Translation]:
         call = _Call(backend, backend.capacity(options.beam_size), Deadline(options.timeout))
+        if options.format == "text":
+            return self._translate(call, texts, options)
+        sources = [escape_strays(text, call.deadline) for text in texts]
+        results = self._translate(call, [source.text for source in sources], options)
+        return [
+            replace(result, segments=moved(result.segments, source.typed_offset))
+            for result, source in zip(results, sources, strict=True)
+        ]
+
+    def _translate(self, call: _Call, texts: Sequence[str], options: DecodingOptions) -> list[Translation]:
         pieces, counts = list[Piece](), []
         for text in texts:
             before = len(pieces)
@@ -112,11 +114,3 @@ class Pipeline:
         ]
         run_all(translate, batches, capacity)
         return [found[index] for index in range(len(pieces))]
-
-
-def _with_typed_offsets(result: Translation, escape_ends: Sequence[int]) -> Translation:
-    def typed(offset: int) -> int:
-        return offset - len("lt;") * bisect_right(escape_ends, offset)
-
-    segments = [replace(segment, start=typed(segment.start), end=typed(segment.end)) for segment in result.segments]
-    return replace(result, segments=segments)

@@ -11,15 +11,16 @@ from sacrebleu.metrics.chrf import CHRF
 
 from edgenmt.runtime.assembly import alternatives
 from edgenmt.runtime.errors import InputError
-from edgenmt.runtime.model_info import UNDETERMINED_LANGUAGE
+from edgenmt.runtime.model_info import UNDETERMINED_LANGUAGE, primary_language
 from edgenmt.runtime.output import open_output
 from edgenmt.runtime.text.lines import read_file_or_pipe
 from edgenmt.runtime.text.normalize import normalize
 from edgenmt.runtime.translator import Translator
 from edgenmt.toolkit.corpus import Pair
+from edgenmt.toolkit.data.aligned import language_of
 from edgenmt.toolkit.data.cleaning import Cleaner, Rules
 from edgenmt.toolkit.data.dataset import default_languages, open_files
-from edgenmt.toolkit.data.entries import Reading
+from edgenmt.toolkit.data.entries import Reading, excerpt
 from edgenmt.toolkit.errors import CorpusError
 from edgenmt.toolkit.settings import TrainingSettings
 
@@ -68,6 +69,14 @@ def _read(
     for path in monolingual:
         if not path.exists():  # before hours go into the files ahead of it
             raise InputError(f"cannot read {path}: there is no such file; give the path of a text file")
+    sides = [(path, teacher.source_language) for path in monolingual]
+    if text and text.src and text.tgt:
+        sides += [(text.src, teacher.source_language), (text.tgt, teacher.target_language)]
+    for path, wanted in sides:
+        named = primary_language(language_of(path) or wanted)
+        if wanted != UNDETERMINED_LANGUAGE and named != primary_language(wanted):
+            pair = f"{teacher.source_language} to {teacher.target_language}"
+            raise InputError(f"{path} is named as {named}, but the teacher translates {pair}; swap or rename the files")
     if text:
         reading = Reading(columns=text.column_pair, encoding=encoding, quotes=text.quotes)
         default_languages(reading, teacher.source_language, teacher.target_language)
@@ -92,6 +101,8 @@ def _taught(teacher: Translator, pairs: Iterable[Pair], beam_size: int) -> Itera
             target = max(choices, key=lambda choice: chrf.sentence_score(choice, [reference]).score)
         else:
             target = result.text
+        if done == 1:
+            logger.info(f"the first pair is {excerpt(source, target)}")
         if target:
             yield Pair(source, target)
         if time.monotonic() > due:

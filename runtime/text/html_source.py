@@ -5,9 +5,10 @@
 
 import html
 import re
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from edgenmt.runtime.options import Deadline
@@ -20,7 +21,7 @@ from edgenmt.runtime.text.spans import LINE_END, Span
 _VALUE = r"""\s*(?:"[^"]*"?|'[^']*'?|[^\s>]*)"""
 _MARKUP = re.compile(
     rf"<(?P<slash>/?)(?P<name>[A-Za-z][^\s/>]*)(?P<attributes>(?:[^>=]+|={_VALUE})*)>?"
-    r"|<!--(?:-?>|.*?(?:--!?>|\Z))|<!\[CDATA\[.*?(?:\]\]>|\Z)|<[!?/][^>]*>?|(?P<stray><)",
+    r"|<!--(?:-?>|.*?(?:--!?>|\Z))|<!\[CDATA\[.*?(?:\]\]>|\Z)|<\?(?:php|=).*?(?:\?>|\Z)|<[!?/][^>]*>?",
     re.DOTALL | re.ASCII,
 )
 _ATTRIBUTE = re.compile(rf"([^\s/=]+)(?:\s*=({_VALUE}))?", re.ASCII)
@@ -28,6 +29,10 @@ _ENCODED = re.compile(
     r"(?P<shown_tag>&lt;/?[A-Za-z](?:[^&]|&quot;){0,200}&gt;)"
     rf"|&(?:[A-Za-z0-9]{{2,31}}|#[0-9]{{1,7}}|#[xX][0-9A-Fa-f]{{1,6}});?|{LINE_END.pattern}"
 )
+
+_STRAY = re.compile(r"<|&(?!\s|\w{2,31};)")
+_LONGEST_ENTITY = 33
+_MOST_UNCLOSED = 16
 
 _RAW = {
     name: re.compile(rf"</{name}[\s/>]|\Z", re.IGNORECASE | re.ASCII)
@@ -57,6 +62,9 @@ _BREAK, _WORD, _COMMENT = "\n", PLACEHOLDERS[0], "<!---->"
 _STAND_IN_TAG = re.compile("<(/?)[a-z][a-z0-9-]*>")
 
 
+_Stretch = tuple[int, int, str | None]  # its offsets, and its stand-in unless it is text
+
+
 class _Token(NamedTuple):
     start: int
     end: int
@@ -66,22 +74,39 @@ class _Token(NamedTuple):
     attributes: str = ""
 
 
-def escape_strays(source: str) -> tuple[str, list[int]]:
-    """Escape each `<` that starts no markup, since a translation could put a letter after it. Also gives their ends."""
-    parts, ends, position = [], [], 0
-    for token in _tokens(source):
-        if token.name == "<":
-            parts.append(source[position : token.start])
-            position = token.end
-            ends.append(token.end + len("lt;") * len(parts))
-    return "&lt;".join([*parts, source[position:]]), ends
+class Escaped(NamedTuple):
+    text: str
+    typed_ends: list[int]  # of the escapes
+    ends: list[int]
+    growth: list[int]  # by the first n of them
+
+    def typed_offset(self, offset: int) -> int:
+        return offset - self.growth[bisect_right(self.ends, offset)]
+
+    def escaped_offset(self, offset: int) -> int:
+        return offset + self.growth[bisect_right(self.typed_ends, offset)]
+
+
+def escape_strays(source: str, deadline: Deadline) -> Escaped:
+    """Escape each `<` or `&` that starts no markup, since it could once a translation stands after it."""
+    parts, typed_ends, growth, position = [], [], [0], 0
+    for start, end, stand_in in _stretches(source, deadline):
+        for match in _STRAY.finditer(source, start, end) if stand_in is None else ():
+            following = source[match.start() : min(end, match.start() + _LONGEST_ENTITY)].split("&", 2)
+            if match[0] == "<" or html.unescape(f"&{following[1]}") == f"&{following[1]}":
+                parts += [source[position : match.start()], escaped := html.escape(match[0])]
+                position = match.end()
+                growth.append(growth[-1] + len(escaped) - 1)
+                typed_ends.append(position)
+    ends = [end + grown for end, grown in zip(typed_ends, growth[1:], strict=True)]
+    return Escaped("".join(parts) + source[position:], typed_ends, ends, growth)
 
 
 def clean_html(source: str, deadline: Deadline) -> CleanText:
     """Entities are decoded, line ends are spaces, and a short stand-in takes the place of each piece of markup."""
     parts: list[str] = []
     offsets: list[int] = []
-    for start, end, stand_in in _stretches(source, deadline):
+    for start, end, stand_in in _with_menus_apart(source, _stretches(source, deadline)):
         for first, last, text in _decoded(source, start, end) if stand_in is None else [(start, end, stand_in)]:
             parts.append(text)
             offsets += range(first, last) if len(text) == last - first else [first] * len(text)
@@ -109,17 +134,15 @@ def _tokens(source: str) -> Iterator[_Token]:
         if match.start() > position:
             yield _Token(position, match.start(), None)
         position, name = match.end(), (match["name"] or "").lower()
-        if match["stray"]:
-            yield _Token(*match.span(), None, "<")
-        elif not name:
+        if not name:
             yield _Token(*match.span(), _COMMENT if match[0].startswith("<!--") else _BREAK)
-        elif name in _RAW and not match["slash"]:
+        elif name in _RAW and not (match["slash"] or _is_empty(name, match["attributes"])):
             closing = _RAW[name].search(source, position)
             assert closing
             position = end_tag.end() if (end_tag := _MARKUP.match(source, closing.start())) else len(source)
             yield _Token(match.start(), position, _BREAK)
         else:
-            is_block = BLOCK_ELEMENTS.fullmatch(name) or _MORE_BLOCKS.fullmatch(name)
+            is_block = name in _RAW or BLOCK_ELEMENTS.fullmatch(name) or _MORE_BLOCKS.fullmatch(name)
             ending = "/>" if _is_empty(name, match["attributes"]) else ">"
             stand_in = _BREAK if is_block else f"<{match['slash']}{re.sub('[^a-z0-9]', '-', name)}{ending}"
             yield _Token(*match.span(), stand_in, name, bool(match["slash"]), match["attributes"])
@@ -127,7 +150,7 @@ def _tokens(source: str) -> Iterator[_Token]:
         yield _Token(position, len(source), None)
 
 
-def _stretches(source: str, deadline: Deadline) -> Iterator[tuple[int, int, str | None]]:
+def _stretches(source: str, deadline: Deadline) -> Iterator[_Stretch]:
     """The tokens, with all that is left alone joined into runs. A whole inline element reads as one word."""
     elements, start, depth, is_word = _OpenElements(), None, 0, False
     for token in _tokens(source):
@@ -146,6 +169,19 @@ def _stretches(source: str, deadline: Deadline) -> Iterator[tuple[int, int, str 
             start = None
     if start is not None:
         yield start, len(source), _BREAK
+
+
+def _with_menus_apart(source: str, stretches: Iterable[_Stretch]) -> Iterator[_Stretch]:
+    """Where a block has no word outside its links, they are not parts of one sentence."""
+    for _, group in groupby(stretches, key=lambda stretch: stretch[2] == _BREAK):
+        block, in_link, is_menu = list(group), False, True
+        for start, end, stand_in in block:
+            in_link = stand_in == "<a>" or (in_link and stand_in != "</a>")
+            if stand_in is None and not in_link and any(map(str.isalpha, html.unescape(source[start:end]))):
+                is_menu = False
+        yield from (
+            (*stretch[:2], _BREAK) if is_menu and stretch[2] in ("<a>", "</a>") else stretch for stretch in block
+        )
 
 
 class _OpenElements:
@@ -177,8 +213,11 @@ class _OpenElements:
         return is_left_alone
 
     def _is_ended_by(self, name: str) -> bool:
-        enders = _ENDED_BY.get(self._stack[-1][0]) if self._stack else None
-        return bool(enders and enders.fullmatch(name))
+        """The innermost block decides, whatever inline elements were left open in it."""
+        for inner, _ in reversed(self._stack[-_MOST_UNCLOSED:]):
+            if BLOCK_ELEMENTS.fullmatch(inner):
+                return inner in _ENDED_BY and bool(_ENDED_BY[inner].fullmatch(name))
+        return False
 
     def _pop(self) -> tuple[str, bool]:
         self._counts[self._stack[-1][0]] -= 1
@@ -194,9 +233,9 @@ def _is_left_alone(tag: _Token, inherited: bool) -> bool:
     # Of two attributes with one name, the first counts.
     found = reversed(_ATTRIBUTE.findall(tag.attributes))
     attributes = {name.lower(): value.strip().strip("\"'").lower() for name, value in found}
-    if attributes.get("translate") in ("yes", "no"):
-        return bool(attributes["translate"] == "no")
-    return inherited or bool(_LEFT_ALONE.fullmatch(tag.name)) or "notranslate" in attributes.get("class", "").split()
+    if _LEFT_ALONE.fullmatch(tag.name) or attributes.get("translate") == "no":
+        return True
+    return attributes.get("translate") != "yes" and (inherited or "notranslate" in attributes.get("class", "").split())
 
 
 def _decoded(source: str, start: int, end: int) -> Iterator[tuple[int, int, str]]:

@@ -46,7 +46,7 @@ def _role(text: str, span: Span) -> tuple[str, bool]:
         return "link", typed[0] != "]"
     if span.kind == "tag":
         slash, name = _slash_and_name(typed)
-        return ("", False) if typed.endswith("/>") or not name else (f"<{name.lower()}", not slash)
+        return ("", False) if typed.endswith("/>") or "</" in typed[1:] or not name else (f"<{name.lower()}", not slash)
     if typed in _EMPHASIS:
         return typed, not text[span.start - 1 : span.start].strip()
     return OPENING_BRACKETS.get(typed, typed), typed in OPENING_BRACKETS.values()

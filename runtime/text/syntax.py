@@ -25,6 +25,7 @@ _PATTERNS = {
         r"\d[\d.,]{0,30}<(?P<inner>\w{1,9})(?: [^<>]*)?>[\d.,]{1,30}</(?P=inner)>\d*",
     ),
     "tag": (
+        r"<su[bp](?: [^<>]*)?>(?:<a(?: [^<>]*)?>)?(?:[^<>\w\n]|\d){1,20}(?:</a>)?</su[bp]>",  # a footnote's number
         r"<!--(?:[^<]|<(?!!--))*?-->",
         r"""<(?:[/!?]?[A-Za-z][\w:.-]*|/?\d+)(?:[\s/?](?:[^<>"]*(?:"[^"<]*"[^<>"]*)*|[^<>]*))?>""",
         r"\x1b\[[0-9;]{0,40}[A-Za-z]",  # a terminal's colours
@@ -69,7 +70,7 @@ _KINDS: dict[str | None, Kind] = {
 }
 _UNIT = (
     r"(?:[°º] ?[CF]|[kmcnµμ]?m|[kmµμ]?g|mcg|[mcdµμ]?[lL]|[mk]?[VW]h?|mAh?|[kMG]?Hz|[KkMGT]B|[kMh]?Pa|m?bar|min|ms|dB"
-    r"|rpm|psi|Nm|[kM]?Ω|UI|IU|mmHg|mmol|mEq|kcal|ppm|[°%‰AKsh])[²³]?(?![\w'’(@{%+*#-]|[.:]\w)"
+    r"|rpm|psi|Nm|[kM]?Ω|UI|IU|mmHg|mmol|mEq|kcal|ppm|[°%‰AKsh])(?:[²³]|<sup>-?\d</sup>)?(?![\w'’(@{%+*#-]|[.:]\w)"
 )
 _UNITS = re.compile(rf" {_UNIT}(?:/(?:\d[\d.,]* ?)?{_UNIT})*")
 _NUMBER = re.compile(r"\W{0,3}\d[\W\d]*")

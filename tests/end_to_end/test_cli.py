@@ -229,3 +229,5 @@ def test_attention_is_drawn_beside_the_translation(starter_bundle, tmp_path):
         assert_one_line_error(
             edgenmt("translate", starter_bundle, "Hola", "--attention", tmp_path / name, status=2), message
         )
+    same = ["--output", tmp_path / "map.svg", "--attention", tmp_path / "map.svg"]
+    assert_one_line_error(edgenmt("translate", starter_bundle, "Hola", *same, status=2), "would replace")

@@ -54,6 +54,7 @@ def test_a_teachers_failures_are_not_taught(models, tmp_path):
         (["--src", "a.es", "--out", "x.jsonl"], "--monolingual"),
         (["--monolingual", "a.es", "--out", "x.tsv"], "ends in .jsonl"),
         (["--monolingual", "a.es", "--out", "x.jsonl"], "cannot read a.es"),
+        (["--src", "a.en", "--tgt", "a.es", "--out", "x.jsonl"], "a.en is named as en"),
         (["--corpus", "x.jsonl", "--out", "x.jsonl"], "is an input"),
     ],
 )

@@ -34,6 +34,9 @@ def translate(translator, text):
         "<p>@</p><span translate=no>Tengo hambre.",
         "<p>@</p><script>Tengo hambre.",
         '<p>@</p><a href="Tengo hambre.',
+        "<ul><li class=notranslate><span>Tengo hambre.<li>@</ul><p translate=no><b>Hola<p>@",
+        '<head><script src="a.js"/></head><p>@</p><code>a < b &c</code>',
+        "<p>@<?php echo $u->nombre; ?>@</p>",
         "<svg><text>Tengo hambre.</text><path d='M0'/></svg><br/>@",
     ],
 )
@@ -68,6 +71,30 @@ def test_neither_a_glossary_nor_a_stray_sign_can_make_markup(starter_bundle):
         [result] = translator.translate_batch([page], format="html")
     assert result.text.startswith("<p>3 &lt; 4</p> &lt;")
     assert [page[segment.start : segment.end] for segment in result.segments] == ["¿Qué quieres?", "Hola."]
+
+
+def test_the_links_of_a_menu_are_not_one_sentence(starter):
+    labels = ["Mi casa", "Mis amigos", "Tengo hambre"]
+    menu = "<nav><a href=a>{}</a> <a href=b>{}</a>&nbsp;| <a href=c>{}</a></nav>"
+    assert translate(starter, menu.format(*labels)) == menu.format(*map(starter.translate, labels))
+
+
+def test_a_bare_ampersand_cannot_start_an_entity(starter):
+    assert "&amp;" in translate(starter, "Quiero pan&no tengo dinero.")
+    assert translate(starter, "<p>1 &copy 2 &#38; 3 & 4</p>") == "<p>1 &copy 2 &#38; 3 & 4</p>"
+
+
+@pytest.mark.parametrize("text_format", ["text", "html"])
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("La casa<sup>1</sup> es roja.", "house<sup>1</sup> is"),
+        ('Tengo hambre.<sup><a href="#1">[1]</a></sup>', 'hungry.<sup><a href="#1">[1]</a></sup>'),
+        ("La casa tiene 50 m<sup>2</sup>.", "50 m<sup>2</sup>"),
+    ],
+)
+def test_a_raised_number_stays_with_what_it_follows(starter, text, kept, text_format):
+    assert kept in starter.translate(text, format=text_format)
 
 
 def test_an_unknown_format_is_refused(starter):

@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from edgenmt.runtime import TranslationTimeoutError
 from edgenmt.runtime.apps.server.refusal import Refusal
 from edgenmt.runtime.apps.server.scheduler import Scheduler
 
@@ -81,3 +82,19 @@ def test_long_requests_neither_hold_up_nor_crowd_out_short_ones_and_can_be_withd
         assert model.next_call() == [LONG, "last"]
 
     run(scenario, max_queue=1)
+
+
+def test_work_that_has_begun_stops_when_it_is_withdrawn_or_the_server_gives_up(starter):
+    async def scenario(scheduler, model):
+        endless = ["Tengo un perro. " * 200_000]  # minutes of work
+        dropped = scheduler.submit(starter, endless, {})
+        await scheduler.submit(starter, ["Hola."], {}).future
+        scheduler.withdraw(dropped)
+        [result] = await asyncio.wait_for(scheduler.submit(starter, [" " * 5000], {}).future, 60)
+        assert result.text == " " * 5000
+        last = scheduler.submit(starter, endless, {})
+        scheduler.give_up()
+        with pytest.raises(TranslationTimeoutError, match="cancelled"):
+            await asyncio.wait_for(last.future, 60)
+
+    run(scenario)

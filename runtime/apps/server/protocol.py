@@ -8,7 +8,6 @@ from edgenmt.runtime.apps.server.refusal import Refusal
 from edgenmt.runtime.assembly import alternatives
 from edgenmt.runtime.options import Options, TextFormat
 from edgenmt.runtime.results import Translation
-from edgenmt.runtime.text.html_source import escape_strays
 
 _MAX_ALTERNATIVES = 20
 
@@ -32,10 +31,7 @@ class Query:
         if (kind := fields.get("format")) not in (None, "", "text", "html"):
             raise Refusal("format is unknown; give text or html")
         source, target = _language(fields, "source"), _language(fields, "target")
-        count, is_list = _alternatives(fields), texts is q
-        if kind == "html" and count:  # alternatives copy from the source, as the translation does
-            texts = [escape_strays(text)[0] for text in texts]
-        return cls(texts, is_list, source, target, "html" if kind == "html" else "text", count)
+        return cls(texts, texts is q, source, target, "html" if kind == "html" else "text", _alternatives(fields))
 
     def options(self, beam_size: int) -> Options:
         wanted = self.alternatives + 1
@@ -49,7 +45,9 @@ class Query:
                 {"confidence": round(100 * result.confidence, 1), "language": source_language} for result in results
             ]
         if self.alternatives:
-            columns["alternatives"] = list(map(alternatives, self.texts, results))
+            columns["alternatives"] = [
+                alternatives(*pair, self.format) for pair in zip(self.texts, results, strict=True)
+            ]
         columns["confidence"] = [round(result.confidence, 3) for result in results]
         columns["warnings"] = [
             [{"code": warning.code, "message": warning.message} for warning in result.warnings] for result in results

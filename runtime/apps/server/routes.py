@@ -24,7 +24,7 @@ from edgenmt.runtime.apps.server.protocol import Query
 from edgenmt.runtime.apps.server.refusal import Refusal
 from edgenmt.runtime.apps.server.scheduler import Job, Scheduler
 from edgenmt.runtime.apps.server.settings import ServerSettings
-from edgenmt.runtime.errors import BackendError, InputError
+from edgenmt.runtime.errors import BackendError, InputError, TranslationTimeoutError
 from edgenmt.runtime.results import Translation
 
 logger = logging.getLogger(__name__)
@@ -44,6 +44,7 @@ def make_app(models: Models, scheduler: Scheduler, settings: ServerSettings, is_
     translation = _TranslationRoute(models, scheduler, settings, settings.host if is_loopback else None)
     routes = [
         Route("/translate", partial(translation.answer, draws=False), methods=["POST"]),
+        Route("/translate/", partial(translation.answer, draws=False), methods=["POST"]),  # few clients follow a 307
         Route("/page/translate", partial(translation.answer, draws=True), methods=["POST"]),
         Route("/languages", _fixed(json.dumps(models.languages()).encode()), methods=["GET", "POST"]),
         Route("/health", _fixed(b'{"status":"ok"}')),
@@ -70,6 +71,8 @@ class _TranslationRoute:
             return _error(str(refusal), refusal.status)
         except InputError as error:
             return _error(str(error), 400)
+        except TranslationTimeoutError:
+            return _error("the server stopped before it could finish; send the request again", 503)
         except ClientDisconnect:
             return _error("the connection was dropped", 400)
         except Exception as error:

@@ -1,5 +1,6 @@
 """Starts the server, and stops it once the work in hand is done."""
 
+import asyncio
 import ipaddress
 import logging
 import os
@@ -23,7 +24,18 @@ from edgenmt.runtime.translator import Translator
 logger = logging.getLogger(__name__)
 
 _HEADER_BYTES = 65_536
-_STOP_SECONDS = 80  # under systemd's 90; without a bound, a client that never reads its reply would prevent a stop
+_STOP_SECONDS = 80  # systemd kills at 90
+_LAST_REPLY_SECONDS = 5  # a client that never reads its reply must not prevent a stop
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, scheduler: Scheduler) -> None:
+        super().__init__(config)
+        self._scheduler = scheduler
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().call_later(_STOP_SECONDS, self._scheduler.give_up)
+        await super().shutdown(sockets)
 
 
 def run_server(bundles: Sequence[Path], settings: ServerSettings, arguments: Mapping[str, Any]) -> None:
@@ -60,10 +72,10 @@ def run_server(bundles: Sequence[Path], settings: ServerSettings, arguments: Map
             log_level="error",
             proxy_headers=False,
             server_header=False,
-            timeout_graceful_shutdown=_STOP_SECONDS,
+            timeout_graceful_shutdown=_STOP_SECONDS + _LAST_REPLY_SECONDS,
         )
         print(f"serving on http://{f'[{address}]' if ':' in address else address}:{port}", flush=True)
-        uvicorn.Server(config).run([listener])
+        _Server(config, scheduler).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

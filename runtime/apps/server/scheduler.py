@@ -3,10 +3,11 @@
 import asyncio
 import threading
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 
 from edgenmt.runtime.apps.server.refusal import Refusal
-from edgenmt.runtime.options import Options
+from edgenmt.runtime.options import IS_CANCELLED, Options
 from edgenmt.runtime.results import Translation
 from edgenmt.runtime.translator import Translator
 
@@ -44,11 +45,15 @@ class Scheduler:
         return job
 
     def withdraw(self, job: Job) -> None:
-        """One that has begun runs to its end."""
         job.future.cancel()
         self._lane(job).remove(job)
 
+    def give_up(self) -> None:
+        """From now on, every job fails at once with `TranslationTimeoutError`."""
+        self._short.has_given_up = self._long.has_given_up = True
+
     def close(self) -> None:
+        self.give_up()
         for lane in (self._short, self._long):
             lane.close()
 
@@ -60,6 +65,7 @@ class _Lane:
     def __init__(self, workers: int, max_queue: int) -> None:
         self._waiting, self._max_queue = deque[Job](), max_queue
         self._changed, self._is_closed = threading.Condition(), False
+        self.has_given_up = False
         self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(workers)]
         for thread in self._threads:
             thread.start()
@@ -85,10 +91,16 @@ class _Lane:
 
     def _work(self) -> None:
         while batch := self._take():
-            outcomes, loop = _run(batch), batch[0].future.get_loop()
-            if not loop.is_closed():
-                loop.call_soon_threadsafe(_deliver, batch, outcomes)
-            del batch, outcomes  # else an idle thread would hold on to a document
+            self._serve(batch)
+            del batch  # else an idle thread would hold on to a document
+
+    def _serve(self, batch: list[Job]) -> None:
+        future = batch[0].future  # only a long job is withdrawn, and it is alone in its batch
+        token = IS_CANCELLED.set(lambda: self.has_given_up or future.cancelled())
+        outcomes = _run(batch)
+        IS_CANCELLED.reset(token)
+        with suppress(RuntimeError):  # the loop has closed
+            future.get_loop().call_soon_threadsafe(_deliver, batch, outcomes)
 
     def _take(self) -> list[Job]:
         """The oldest job, and those that can share its batch."""
