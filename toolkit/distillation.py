@@ -58,7 +58,7 @@ def distill(
             stream.write(f"{json.dumps(dict(zip(keys, pair, strict=True)), ensure_ascii=False)}\n".encode())
             written += 1
         if not written:
-            raise CorpusError("the teacher gave no sound translation; check that the text is in its source language")
+            raise CorpusError("the text is empty, or the teacher failed on all of it; give sentences in its language")
     return written
 
 
