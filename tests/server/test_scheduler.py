@@ -25,13 +25,13 @@ class StandInTranslator:
             raise ValueError("bad")
         return [text.upper() for text in texts]
 
-    def next_call(self):
-        return self.calls.get(timeout=30)
+    async def next_call(self):
+        return await asyncio.to_thread(self.calls.get, timeout=30)
 
 
-def run(scenario, max_queue=64):
+def run(scenario, workers=1, max_queue=64):
     async def main():
-        with closing(Scheduler(1, max_queue)) as scheduler:
+        with closing(Scheduler(workers, max_queue)) as scheduler:
             await scenario(scheduler, StandInTranslator())
 
     asyncio.run(main())
@@ -41,21 +41,46 @@ def test_a_lone_request_starts_at_once_and_those_behind_it_are_merged():
     async def scenario(scheduler, model):
         other = StandInTranslator()
         jobs = [scheduler.submit(model, ["a"], {})]
-        assert model.next_call() == ["a"]
+        assert await model.next_call() == ["a"]
         waiting = (model, ["b", "c"], {}), (model, ["d"], {"beam_size": 1}), (other, ["e"], {}), (model, ["f"], {})
         jobs += [scheduler.submit(*request) for request in waiting]
         model.go.set()
         other.go.set()
         assert [await job.future for job in jobs] == [["A"], ["B", "C"], ["D"], ["E"], ["F"]]
-        assert [model.next_call(), model.next_call(), other.next_call()] == [["b", "c", "f"], ["d"], ["e"]]
+        assert [await model.next_call(), await model.next_call(), await other.next_call()] == [
+            ["b", "c", "f"],
+            ["d"],
+            ["e"],
+        ]
 
     run(scenario)
+
+
+def test_requests_that_arrive_together_are_shared_evenly_among_the_threads():
+    async def scenario(scheduler, model):
+        jobs = [scheduler.submit(model, [text], {}) for text in "abcdefgh"]
+        assert sorted([await model.next_call() for _ in range(3)]) == [list("abc"), list("def"), list("gh")]
+        model.go.set()
+        assert [await job.future for job in jobs] == [[text] for text in "ABCDEFGH"]
+
+    run(scenario, workers=3)
+
+
+def test_a_request_that_a_free_thread_can_take_does_not_count_as_waiting():
+    async def scenario(scheduler, model):
+        jobs = [scheduler.submit(model, [text], {}) for text in "abc"]
+        with pytest.raises(Refusal, match="too many"):
+            scheduler.submit(model, ["d"], {})
+        model.go.set()
+        assert [await job.future for job in jobs] == [["A"], ["B"], ["C"]]
+
+    run(scenario, workers=2, max_queue=1)
 
 
 def test_a_bad_text_fails_only_its_own_request():
     async def scenario(scheduler, model):
         scheduler.submit(model, ["a"], {})
-        model.next_call()
+        await model.next_call()
         bad, good = (scheduler.submit(model, [text], {}) for text in ("bad", "good"))
         model.go.set()
         assert await good.future == ["GOOD"]
@@ -70,7 +95,7 @@ def test_long_requests_neither_hold_up_nor_crowd_out_short_ones_and_can_be_withd
         quick = StandInTranslator()
         quick.go.set()
         scheduler.submit(model, [LONG], {})
-        model.next_call()
+        await model.next_call()
         dropped = scheduler.submit(model, [LONG, "dropped"], {})
         with pytest.raises(Refusal, match="too many"):
             scheduler.submit(model, [LONG], {})
@@ -79,7 +104,7 @@ def test_long_requests_neither_hold_up_nor_crowd_out_short_ones_and_can_be_withd
         last = scheduler.submit(model, [LONG, "last"], {})
         model.go.set()
         await last.future
-        assert model.next_call() == [LONG, "last"]
+        assert await model.next_call() == [LONG, "last"]
 
     run(scenario, max_queue=1)
 

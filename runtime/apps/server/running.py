@@ -63,7 +63,7 @@ def run_server(bundles: Sequence[Path], settings: ServerSettings, arguments: Map
         logging.getLogger("python_multipart.multipart").disabled = True
         config = uvicorn.Config(
             make_app(models, scheduler, settings, is_loopback),
-            http="h11",  # the one parser of uvicorn's that bounds the headers
+            http="h11",  # httptools is faster, but leaves headers unbounded and refuses a query string over 64 kB
             h11_max_incomplete_event_size=settings.max_body_bytes + _HEADER_BYTES,
             ws="none",
             lifespan="off",

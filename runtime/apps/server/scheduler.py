@@ -1,8 +1,9 @@
 """Runs requests on threads. Those that wait together become one batch, and nothing ever waits for company."""
 
 import asyncio
-import threading
+import math
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -62,62 +63,69 @@ class Scheduler:
 
 
 class _Lane:
+    """Only the event loop touches the queue, so there is no lock."""
+
     def __init__(self, workers: int, max_queue: int) -> None:
         self._waiting, self._max_queue = deque[Job](), max_queue
-        self._changed, self._is_closed = threading.Condition(), False
+        # A stack, since the thread that ran last is likeliest to have a warm cache. One pool would take turns.
+        self._workers = [ThreadPoolExecutor(1) for _ in range(workers)]
+        self._idle, self._jobs_running = self._workers.copy(), 0
         self.has_given_up = False
-        self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(workers)]
-        for thread in self._threads:
-            thread.start()
 
     def put(self, job: Job) -> None:
-        with self._changed:
-            if len(self._waiting) >= self._max_queue:
-                raise Refusal("too many requests are waiting; try again shortly", 429)
-            self._waiting.append(job)
-            self._changed.notify()
+        if len(self._waiting) >= self._max_queue + len(self._idle):
+            raise Refusal("too many requests are waiting; try again shortly", 429)
+        self._waiting.append(job)
+        # After the other requests that were read in this turn of the loop.
+        job.future.get_loop().call_soon(self._dispatch)
 
     def remove(self, job: Job) -> None:
-        with self._changed:
-            if job in self._waiting:
-                self._waiting.remove(job)
+        with suppress(ValueError):  # it has begun
+            self._waiting.remove(job)
 
     def close(self) -> None:
-        with self._changed:
-            self._is_closed = True
-            self._changed.notify_all()
-        for thread in self._threads:
-            thread.join()
+        self._waiting.clear()
+        for worker in self._workers:
+            worker.shutdown()
 
-    def _work(self) -> None:
-        while batch := self._take():
-            self._serve(batch)
-            del batch  # else an idle thread would hold on to a document
+    def _dispatch(self) -> None:
+        while self._waiting and self._idle:
+            worker, batch = self._idle.pop(), self._take()
+            self._jobs_running += len(batch)
+            worker.submit(self._serve, worker, batch)
 
-    def _serve(self, batch: list[Job]) -> None:
+    def _take(self) -> list[Job]:
+        """The oldest job, and those that can share its batch.
+
+        A thread that took more than its share would leave the others with small batches, which are the slow ones.
+        """
+        share = math.ceil((len(self._waiting) + self._jobs_running) / len(self._workers))
+        first = self._waiting.popleft()
+        batch, room, others = [first], _SHORT_CHARACTERS - first.size, deque[Job]()
+        for job in self._waiting:
+            fits = len(batch) < share and job.size <= room
+            if fits and job.translator is first.translator and job.options == first.options:
+                batch.append(job)
+                room -= job.size
+            else:
+                others.append(job)
+        self._waiting = others
+        return batch
+
+    def _serve(self, worker: ThreadPoolExecutor, batch: list[Job]) -> None:
+        """Runs on the worker's thread."""
         future = batch[0].future  # only a long job is withdrawn, and it is alone in its batch
         token = IS_CANCELLED.set(lambda: self.has_given_up or future.cancelled())
         outcomes = _run(batch)
         IS_CANCELLED.reset(token)
         with suppress(RuntimeError):  # the loop has closed
-            future.get_loop().call_soon_threadsafe(_deliver, batch, outcomes)
+            future.get_loop().call_soon_threadsafe(self._finish, worker, batch, outcomes)
 
-    def _take(self) -> list[Job]:
-        """The oldest job, and those that can share its batch."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._is_closed)
-            if self._is_closed:
-                return []
-            first = self._waiting.popleft()
-            batch, room, others = [first], _SHORT_CHARACTERS - first.size, deque[Job]()
-            for job in self._waiting:
-                if job.size <= room and job.translator is first.translator and job.options == first.options:
-                    batch.append(job)
-                    room -= job.size
-                else:
-                    others.append(job)
-            self._waiting = others
-            return batch
+    def _finish(self, worker: ThreadPoolExecutor, batch: list[Job], outcomes: list[Outcome]) -> None:
+        self._jobs_running -= len(batch)
+        self._idle.append(worker)
+        self._dispatch()
+        _deliver(batch, outcomes)
 
 
 def _run(batch: list[Job]) -> list[Outcome]:
