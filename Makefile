@@ -14,7 +14,7 @@ demo: .venv/demo-installed
 	$(BIN)/python examples/compare.py models/starter models/panel $(SAMPLE)/test.es
 
 test: .venv/dev-installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
