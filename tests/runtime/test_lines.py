@@ -40,7 +40,7 @@ def test_line_count(tmp_path, content, lines):
         ("año\n".encode() * 20_000 + b"a\xf1o\n", "line 20,001, is not valid UTF-8"),
         ("uno\nПривет, мир".encode("cp1251"), "line 2, is not valid UTF-8; give --encoding"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not plain text"),
-        (gzip.compress(b"hola"), "not plain text"),
+        (gzip.compress(b"hola", mtime=0), "not plain text"),
         (bytes([1, 0, 2, 0, 3, 0, 4, 0]), "not plain text"),
         (b"\n\nPK\0", "line 3, has a NUL"),
     ],
