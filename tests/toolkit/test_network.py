@@ -70,4 +70,4 @@ def test_the_sampled_loss_and_its_gradients_average_to_the_whole_vocabularys(mod
     sampled = torch.stack([summed_loss(network, batch, 0.1, sampler) for _ in range(400)]).mean()
     expected, actual = (torch.autograd.grad(loss, network.vocabulary.weight)[0] for loss in (whole, sampled))
     assert sampled.item() == pytest.approx(whole.item(), rel=0.01)  # the denominator is unbiased, but not its logarithm
-    assert (actual - expected).norm() < 0.04 * expected.norm()  # 400 draws leave 0.015; no multiplicities, 0.12
+    assert (actual - expected).norm() < 0.02 * expected.norm()  # 400 draws leave 0.015; no multiplicities, 0.12
