@@ -45,8 +45,18 @@ def test_a_released_int8_bundle_translates(bundle, shortlist):
     translator = Translator(bundle, shortlist=shortlist)
     assert Bundle(bundle).read_shortlist()
     sources, texts = ([case[side] for case in expected] for side in ("source", "text"))
-    assert [translator.translate(source, beam_size=3) for source in sources] == texts
+    for beam_size in (1, 3):
+        assert [translator.translate(source, beam_size=beam_size) for source in sources] == texts
     assert [result.text for result in translator.translate_batch(sources, beam_size=3)] == texts
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_a_fixture_has_shared_weights_in_every_part(architecture):
+    """Only weights of 16 kB or more are shared, so the narrowest fixtures have none."""
+    manifest = FIXTURES / "v2-shared-weights" / architecture / "int8-bundle" / BUNDLE.index_file
+    ranges = json.loads(manifest.read_text())["shared_weights"]
+    assert len(ranges) == 5
+    assert all(ranges.values())
 
 
 @pytest.mark.parametrize("checkpoint", sorted(FIXTURES.glob("*/*/checkpoint")), ids=lambda path: name_of(path.parent))
