@@ -23,8 +23,15 @@ logger = logging.getLogger(__name__)
 _MADE_UP_LINES = 500
 _MADE_UP_TOKENS = range(4, 14)
 _MADE_UP_LENGTH_CAP = 12  # a model can ramble on nonsense
-_HEADINGS = ("backend", "load s", "p50 ms", "p95 ms", "sentences/s", "tokens/s", "peak MB", "J/sentence")
-_FORMATS = (".2f", ".2f", ".2f", ",.0f", ",.0f", ",.0f", ".4f")
+_COLUMNS = {  # a field of `Measurement`: its heading and format
+    "load_seconds": ("load s", ".2f"),
+    "p50_ms": ("p50 ms", ".2f"),
+    "p95_ms": ("p95 ms", ".2f"),
+    "sentences_per_second": ("sentences/s", ",.0f"),
+    "tokens_per_second": ("tokens/s", ",.0f"),
+    "peak_memory_mb": ("peak MB", ",.0f"),
+    "joules_per_sentence": ("J/sentence", ".4f"),
+}
 
 
 @dataclass(frozen=True)
@@ -38,13 +45,18 @@ class BenchReport:
         return json.dumps(asdict(self), indent=2)
 
     def as_text(self) -> str:
-        rows = [list(_HEADINGS)]
+        rows = [["backend", *(heading for heading, _ in _COLUMNS.values())]]
         for name, measured in self.backends.items():
-            cells = zip(asdict(measured).values(), _FORMATS, strict=True)
+            cells = [(getattr(measured, field), style) for field, (_, style) in _COLUMNS.items()]
             rows.append([name, *("-" if value is None else format(value, style) for value, style in cells)])
         table = [f"{row[0]:9}" + "".join(f"{cell:>13}" for cell in row[1:]) for row in rows]
+        coverage = [
+            f"J/sentence of {name} covers the {measured.energy_covers}"
+            for name, measured in self.backends.items()
+            if measured.energy_covers
+        ]
         skipped = [f"{name}: {reason}" for name, reason in self.unavailable.items()]
-        return "\n".join([f"beam {self.beam_size}, on {self.text}", *table, *skipped])
+        return "\n".join([f"beam {self.beam_size}, on {self.text}", *table, *coverage, *skipped])
 
 
 def run_bench(

@@ -15,6 +15,7 @@ from edgenmt.runtime.options import Options
 from edgenmt.runtime.translator import Translator
 
 _BULK_LINES = 2000
+_CUDA_BACKENDS = ("tensorrt", "cuda")  # WebGPU does not tell which card it runs on
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Measurement:
     tokens_per_second: float
     peak_memory_mb: float | None
     joules_per_sentence: float | None
+    energy_covers: str | None = None  # the hardware that used those joules, such as "graphics card"
 
 
 def measure(
@@ -43,8 +45,10 @@ def measure(
             translator.translate_batch([next(remaining)], **options)
             latencies.append(time.perf_counter() - started)
 
+        cuda_device = arguments.get("device_index", 0) if translator.backend in _CUDA_BACKENDS else None
+        meter = PowerMeter(root, cuda_device)
         # A slow backend gets no more lines at once than it could finish in the time, one by one.
-        meter, size, sentences, tokens = PowerMeter(root), min(_BULK_LINES, len(latencies)), 0, 0
+        size, sentences, tokens = min(_BULK_LINES, len(latencies)), 0, 0
         with meter.measuring():
             started = time.perf_counter()
             while not sentences or time.perf_counter() - started < seconds:
@@ -54,7 +58,9 @@ def measure(
             elapsed = time.perf_counter() - started
     p50, p95 = (np.percentile(latencies, [50, 95]) * 1000).tolist()
     joules = None if meter.mean_watts is None else meter.mean_watts * elapsed / sentences
-    return Measurement(load_seconds, p50, p95, sentences / elapsed, tokens / elapsed, _peak_memory_mb(), joules)
+    return Measurement(
+        load_seconds, p50, p95, sentences / elapsed, tokens / elapsed, _peak_memory_mb(), joules, meter.covers
+    )
 
 
 def _peak_memory_mb() -> float | None:
