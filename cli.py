@@ -25,6 +25,7 @@ from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
 from edgenmt.runtime.extras import optional_imports
 from edgenmt.runtime.options import DEFAULT_BEAM_SIZE, DecodingOptions, Options
+from edgenmt.runtime.output import open_output
 from edgenmt.runtime.text.lines import read_aligned_lines
 
 app = typer.Typer(
@@ -320,7 +321,7 @@ def bench(
     device_index: DeviceIndex = 0,
     cache_dir: CacheDir = None,
 ) -> None:
-    """Measure speed, memory and, on a Jetson, energy."""
+    """Measure speed, memory and, on a Jetson or an NVIDIA card, energy."""
     from edgenmt.runtime.apps.bench import run_bench
 
     arguments = {"threads": threads, "shortlist": shortlist, "device_index": device_index, "cache_dir": cache_dir}
@@ -341,6 +342,36 @@ def doctor(
     report = examine(bundle, BackendSettings(device_index=device_index, cache_dir=cache_dir))
     print(report.as_json() if as_json else report.as_text())
     raise typer.Exit(0 if report.ok else 1)
+
+
+@app.command()
+def report(
+    bundle: BundlePath,
+    output: Annotated[Path, Option(help="The JSON file to write.")] = Path("edgenmt-report.json"),
+    input_file: Annotated[Path | None, Option("--input", help="Lines to translate. Default: made-up ones.")] = None,
+    seconds: Annotated[float, Option(help="How long each latency and each throughput is measured.")] = 5,
+    device_index: DeviceIndex = 0,
+    cache_dir: CacheDir = None,
+) -> None:
+    """Check this device against PyTorch, measure its speed and energy, and write one report to send to us."""
+    import faulthandler
+
+    from edgenmt.runtime.apps.report import make_report
+
+    if input_file and input_file.resolve() == output.resolve():
+        raise InputError(f"the report would replace the text in {output}; give --output a name of its own")
+    if output.resolve().parent == bundle.resolve():
+        raise InputError(f"{output} is inside the bundle, which holds only its own files; give --output another folder")
+    faulthandler.enable(sys.__stderr__ or 2)  # a crash inside a GPU library leaves no report, so it must show where
+    _exit_on_sigterm()
+    with open_output(output) as stream:
+        found = make_report(
+            bundle, input_file, seconds, BackendSettings(device_index=device_index, cache_dir=cache_dir)
+        )
+        stream.write(f"{found.as_json()}\n".encode())
+    print(found.as_text())
+    print(f"wrote {output}", file=sys.stderr)
+    raise typer.Exit(0 if found.ok else 1)
 
 
 def _translator_arguments(flags: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Writes an ONNX graph node by node. Nothing is traced, so no example's shape can be frozen into it."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from edgenmt.runtime.bundle import Precision
 from edgenmt.runtime.errors import InputError
+from edgenmt.runtime.graphs import Graph
 
 # The newest that TensorRT 10.3, and so JetPack 6, is sure to take.
 OPSET = 17
@@ -135,3 +137,20 @@ class GraphBuilder:
         model = helper.make_model(self._graph, producer_name="edgenmt", ir_version=IR_VERSION, opset_imports=imports)
         model.graph.initializer.extend(constants)
         return model
+
+
+class DeclaredGraphBuilder(GraphBuilder):
+    """Writes a graph whose interface `runtime/graphs.py` declares. Each input is a value under its declared name."""
+
+    def __init__(self, declared: Graph, precision: Precision) -> None:
+        super().__init__(Path(declared.file).stem, precision)
+        self.declared = declared
+        self._types = {"int32": INT, "float32": FLOAT, "real": self.real}
+        for tensor in declared.inputs:
+            self.input(tensor.name, self._types[tensor.dtype], tensor.axes)
+
+    def set_outputs(self, values: Mapping[str, str]) -> None:
+        """Give each declared output its value."""
+        assert values.keys() == {tensor.name for tensor in self.declared.outputs}, "the outputs are not as declared"
+        for tensor in self.declared.outputs:
+            self.output(tensor.name, values[tensor.name], self._types[tensor.dtype], tensor.axes)

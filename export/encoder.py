@@ -5,9 +5,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from edgenmt.export import int8_encoder
-from edgenmt.export.builder import INT, GraphBuilder
+from edgenmt.export.builder import DeclaredGraphBuilder, GraphBuilder
 from edgenmt.export.layers import both_directions, character_cnn, state_linear
 from edgenmt.runtime.bundle import Precision
+from edgenmt.runtime.graphs import Graph
 from edgenmt.toolkit.characters import MASKED, CharacterCNN
 from edgenmt.toolkit.network import Seq2Seq
 
@@ -23,11 +24,9 @@ class EncoderParts:
 
     def read(self, source: str, lengths: str) -> list[str]:
         """The LSTM's outputs for ids of (source, batch). With no `lengths`, the batch is one sentence."""
-        graph, spellings = self._graph, ""
-        if isinstance(self._embedding, CharacterCNN):
-            spellings = graph.input("spellings", INT, ["words", "characters"])
+        graph = self._graph
         embed, lstm = (int8_encoder.embed, int8_encoder.bidirectional_lstm) if graph.is_int8 else (_embed, _lstm)
-        return lstm(graph, self._encoder.lstm, embed(graph, self._embedding, source, spellings), lengths)
+        return lstm(graph, self._encoder.lstm, embed(graph, self._embedding, source, "spellings"), lengths)
 
     def memory(self, states: str) -> list[str]:
         """Keys and values."""
@@ -42,26 +41,18 @@ class EncoderParts:
         return functional.pad(layer.weight.view(-1, 2, self._size), (0, self._extra)).flatten(1)
 
 
-def encoder_graph(network: Seq2Seq, precision: Precision) -> bytes:
-    graph, hidden = GraphBuilder("encoder", precision), network.encoder.keys.out_features
+def encoder_graph(declared: Graph, network: Seq2Seq, precision: Precision) -> bytes:
+    graph = DeclaredGraphBuilder(declared, precision)
     parts = EncoderParts(graph, network)
-    source = graph.input("source", INT, ["batch", "source"])
-    lengths = graph.input("lengths", INT, ["batch"])
-    states, last_h, last_c = parts.read(graph.op("Transpose", source), lengths)
+    states, last_h, last_c = parts.read(graph.op("Transpose", "source"), "lengths")
     keys, values = parts.memory(graph.reshape(graph.op("Transpose", states, perm=[2, 0, 1, 3]), 0, 0, parts.width))
     keys = graph.op("Transpose", keys, perm=[0, 2, 1])
-    is_real = graph.op("Less", graph.positions(source, 1), graph.reshape(lengths, -1, 1, 1))
+    is_real = graph.op("Less", graph.positions("source", 1), graph.reshape("lengths", -1, 1, 1))
     mask = graph.op("Where", is_real, graph.constant(0), graph.constant(MASKED))
     h, c = parts.first_state(
         *(graph.reshape(graph.op("Transpose", last, perm=[1, 0, 2]), 0, 1, parts.width) for last in (last_h, last_c))
     )
-    o = graph.filled_like(h, 0)
-
-    graph.output("keys", keys, graph.real, ["batch", hidden, "source"])
-    graph.output("values", values, graph.real, ["batch", "source", hidden])
-    graph.output("mask", mask, graph.real, ["batch", 1, "source"])
-    for name, state in (("h", h), ("c", c), ("o", o)):
-        graph.output(name, state, graph.real, ["batch", 1, hidden])
+    graph.set_outputs({"keys": keys, "values": values, "mask": mask, "h": h, "c": c, "o": graph.filled_like(h, 0)})
     return graph.serialize()
 
 

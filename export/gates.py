@@ -5,14 +5,11 @@ import torch
 from torch import Tensor
 
 from edgenmt.export import int8
-from edgenmt.export.builder import INT, GraphBuilder
-from edgenmt.export.layers import character_cnn, character_cnn_scale
+from edgenmt.export.builder import GraphBuilder
+from edgenmt.export.layers import character_cnn, character_cnn_scale, token_table
 from edgenmt.runtime.text.reserved import BOS
 from edgenmt.toolkit.characters import CharacterCNN
 from edgenmt.toolkit.checkpoint import Model
-
-# The folded table is four times the embeddings' size. Past this many values (64 MB) a small device cannot spare it.
-_MAX_FOLDED_VALUES = 1 << 24
 
 
 class TokenGates:
@@ -24,38 +21,45 @@ class TokenGates:
         self._scale = max(int8.scale_of(self._table), character_cnn_scale(self._cnn) if self._cnn else 0)
 
     def multiply(self, graph: GraphBuilder, tokens: str) -> str:
-        """For tokens of the vocabulary."""
-        if graph.is_int8:
-            stored = graph.constant(int8.to_bytes(self._table, self._scale).numpy(), np.uint8)
-        else:
-            stored = graph.weight(self._table)
-        return self._product(graph, graph.op("Gather", stored, tokens))
+        """The gates' share of tokens of the vocabulary."""
+        return self._product(graph, self._embed_known(graph, tokens))
 
-    def look_up_or_multiply(self, graph: GraphBuilder, tokens: str) -> str:
-        layer = self._layer
-        # In int8, a table would take longer to compute than all the rest takes to load.
-        if graph.is_int8 or len(self._table) * layer.out_features > _MAX_FOLDED_VALUES:
-            return self.multiply(graph, tokens)
-        # All its inputs are constants, so it is computed once, at load. A CPU folds constants only in fp32.
-        table, weight, bias = (graph.to_fp32(graph.weight(part)) for part in (self._table, layer.weight.T, layer.bias))
-        return graph.op("Gather", graph.to_real(graph.op("Add", graph.op("MatMul", table, weight), bias)), tokens)
+    def embed_and_multiply(self, graph: GraphBuilder, tokens: str) -> str:
+        """The gates' share of any tokens, spelled words included.
+
+        The lookup must come first: TensorRT does not fold a matmul of constants, and would multiply the whole
+        embedding table at every step.
+        """
+        embedded = self._embed_known(graph, self.known(graph, tokens))
+        if self._cnn:
+            embedded = self._select(graph, tokens, self._embed_spelled(graph, self._cnn), embedded)
+        return self._product(graph, embedded)
 
     def known(self, graph: GraphBuilder, tokens: str) -> str:
         """Safe to look up: a spelled word becomes some token of the vocabulary."""
         return graph.op("Min", tokens, self._last_id(graph)) if self._cnn else tokens
 
     def with_spelled(self, graph: GraphBuilder, tokens: str, known_gates: str) -> str:
+        """Complete gates that were looked up in a table with those of the spelled words."""
         if not self._cnn:
             return known_gates
-        embedded = character_cnn(graph, self._cnn, graph.input("spellings", INT, ["words", "characters"]))
+        return self._select(graph, tokens, self._product(graph, self._embed_spelled(graph, self._cnn)), known_gates)
+
+    def _embed_known(self, graph: GraphBuilder, tokens: str) -> str:
         if graph.is_int8:
-            embedded = int8.quantize(graph, embedded, graph.constant(self._scale)).name
+            return graph.op("Gather", graph.constant(int8.to_bytes(self._table, self._scale).numpy(), np.uint8), tokens)
+        return graph.op("Gather", token_table(graph, self._table), tokens)
+
+    def _embed_spelled(self, graph: GraphBuilder, cnn: CharacterCNN) -> str:
+        embedded = character_cnn(graph, cnn, "spellings")  # (words, embedding)
+        return int8.quantize(graph, embedded, graph.constant(self._scale)).name if graph.is_int8 else embedded
+
+    def _select(self, graph: GraphBuilder, tokens: str, of_spellings: str, of_known: str) -> str:
+        """For each token its row of `of_spellings` if it is a spelled word, and else its value in `of_known`."""
         size, zero = (graph.constant(value, np.int32) for value in (len(self._table), 0))
-        spelled = graph.op(
-            "Gather", self._product(graph, embedded), graph.op("Max", graph.op("Sub", tokens, size), zero)
-        )
+        spelled = graph.op("Gather", of_spellings, graph.op("Max", graph.op("Sub", tokens, size), zero))
         is_spelled = graph.unsqueeze(graph.op("Greater", tokens, self._last_id(graph)), -1)
-        return graph.op("Where", is_spelled, spelled, known_gates)
+        return graph.op("Where", is_spelled, spelled, of_known)
 
     def _last_id(self, graph: GraphBuilder) -> str:
         return graph.constant(len(self._table) - 1, np.int32)
@@ -67,11 +71,12 @@ class TokenGates:
         return graph.linear(embedded, weight, bias)
 
 
-def state_gates(graph: GraphBuilder, model: Model, o_and_h: str, is_first: str) -> str:
-    """Only int8 reads `is_first`."""
+def state_gates(graph: GraphBuilder, model: Model, o_and_h: str, tokens: str) -> str:
+    """The state's share of the gates. In int8, the first step, whose `tokens` are all BOS, has a wider scale."""
     weight = model.network.decoder.state_gates.weight
     if not graph.is_int8:
         return graph.linear(o_and_h, weight)
+    is_first = graph.op("Equal", graph.op("ReduceMax", tokens, keepdims=0), graph.constant(BOS, np.int32))
     scale = graph.op("Where", is_first, graph.constant(first_state_scale(model)), graph.constant(int8.UNIT_SCALE))
     return int8.linear(graph, int8.quantize(graph, o_and_h, scale), weight)
 

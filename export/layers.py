@@ -1,13 +1,15 @@
 """The pieces that more than one graph needs."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from edgenmt.export import int8
 from edgenmt.export.builder import GraphBuilder
 from edgenmt.runtime.text.reserved import PAD, RESERVED_TOKENS
-from edgenmt.toolkit.characters import KERNEL_WIDTH, CharacterCNN
+from edgenmt.toolkit.characters import KERNEL_WIDTH, MASKED, CharacterCNN
+
+ROW_MULTIPLE = 8  # what tensor cores want of a matmul's sizes
 
 
 def state_linear(graph: GraphBuilder, state: str, weight: Tensor, bias: Tensor | None = None) -> str:
@@ -15,6 +17,14 @@ def state_linear(graph: GraphBuilder, state: str, weight: Tensor, bias: Tensor |
     if graph.is_int8:
         return int8.linear(graph, int8.quantize(graph, state), weight, bias)
     return graph.linear(state, weight, bias)
+
+
+def token_table(graph: GraphBuilder, table: Tensor) -> str:
+    """A float matrix with a row for each target token, padded with rows of zeros.
+
+    TensorRT would otherwise pad it for the logits, and hold the result beside the table that `subword` embeds with.
+    """
+    return graph.weight(functional.pad(table, (0, 0, 0, -len(table) % ROW_MULTIPLE)))
 
 
 def both_directions(lstm: nn.LSTM, name: str) -> Tensor:
@@ -37,18 +47,27 @@ def lstm_cell(graph: GraphBuilder, gates: str, c: str) -> tuple[str, str]:
 
 
 def character_cnn(graph: GraphBuilder, cnn: CharacterCNN, spellings: str) -> str:
-    """(words, characters) to (words, embedding)."""
-    is_real = graph.op("Greater", spellings, graph.constant(PAD, np.int32))
-    real = graph.unsqueeze(graph.op("Cast", is_real, to=graph.real), 1)  # (words, 1, characters)
-    embedded = graph.op("Transpose", graph.op("Gather", graph.weight(cnn.characters.weight), spellings), perm=[0, 2, 1])
+    """Embed words from their spellings: (words, characters) to (words, embedding)."""
+    # One more channel marks padding, and the convolution turns it into a value that cannot be the maximum. A mask
+    # after the convolution would need a second copy of its output, by far the graph's largest tensor.
+    extra = 2  # with an odd number of channels, TensorRT would copy the input to pad it
+    table = functional.pad(cnn.characters.weight, (0, extra))  # (alphabet, channels)
+    table[PAD] = 0
+    table[PAD, -1] = 1
+    kernels = functional.pad(cnn.convolution.weight, (0, 0, 0, extra))  # (embedding, channels, width)
+    kernels[:, -1, KERNEL_WIDTH // 2] = MASKED
+    assert cnn.convolution.bias is not None
     convolved = graph.op(
         "Conv",
-        graph.op("Mul", embedded, real),
-        *map(graph.weight, cnn.convolution.parameters()),
+        graph.op("Transpose", graph.op("Gather", graph.weight(table), spellings), perm=[0, 2, 1]),
+        graph.weight(kernels),
+        graph.weight(cnn.convolution.bias),
         kernel_shape=[KERNEL_WIDTH],
         pads=[KERNEL_WIDTH // 2] * 2,
     )
-    pooled = graph.op("ReduceMax", graph.op("Mul", graph.op("Relu", convolved), real), axes=[2], keepdims=0)
+    # TensorRT's convolution writes the channels last, so this transpose saves it a copy.
+    by_position = graph.op("Transpose", convolved, perm=[0, 2, 1])  # (words, characters, embedding)
+    pooled = graph.op("Relu", graph.op("ReduceMax", by_position, axes=[1], keepdims=0))
     gate = graph.op("Sigmoid", graph.linear(pooled, cnn.gate.weight, cnn.gate.bias))
     projected = graph.op("Relu", graph.linear(pooled, cnn.projection.weight, cnn.projection.bias))
     return graph.op("Add", pooled, graph.op("Mul", gate, graph.op("Sub", projected, pooled)))
@@ -62,6 +81,6 @@ def character_cnn_scale(cnn: CharacterCNN) -> float:
     return int8.scale_of(cnn(words))
 
 
-def gather_hypotheses(graph: GraphBuilder, state: str, rows: str, hidden_size: int) -> str:
-    """Pick from a (batch, beam, hidden) state by rows that are counted across the batch."""
-    return graph.op("Gather", graph.reshape(state, -1, hidden_size), rows)
+def gather_hypotheses(graph: GraphBuilder, state: str, rows: str) -> str:
+    """Pick from a state of (batch, beam, width) by rows that are counted across the batch."""
+    return graph.op("Gather", graph.op("Flatten", state, axis=2), rows)

@@ -17,9 +17,9 @@ from edgenmt.toolkit.checkpoint import Model
 def lone_encoder_graph(model: Model, precision: Precision) -> GraphBuilder:
     graph, hidden = GraphBuilder("lone_encoder", precision), model.info.hidden_size
     parts = EncoderParts(graph, model.network)
-    states, last_h, last_c = (
-        graph.reshape(output, -1, parts.width) for output in parts.read(graph.input("source", INT, ["source", 1]), "")
-    )
+    source = graph.input("source", INT, ["source", 1])
+    _add_spellings(graph, model)
+    states, last_h, last_c = (graph.reshape(output, -1, parts.width) for output in parts.read(source, ""))
     keys, values = parts.memory(states)
     h, c = parts.first_state(last_h, last_c)
     o = graph.constant(np.zeros((1, hidden)))
@@ -70,6 +70,7 @@ class _Step:
     def from_tokens(self, tokens: str) -> str:
         graph, token_gates = self._graph, self._token_gates
         table = graph.input("token_gates", graph.real, ["vocabulary", 4 * self._hidden])
+        _add_spellings(graph, self._model)
         return token_gates.with_spelled(graph, tokens, graph.op("Gather", table, token_gates.known(graph, tokens)))
 
     def from_state(self, o_and_h: str, bias: str = "") -> str:
@@ -111,6 +112,11 @@ class _Step:
         best_scores, best_columns = self._graph.ops("TopK", 2, scores, count, axis=1)
         self._graph.output("best_scores", best_scores, FLOAT, shape)
         self._graph.output("best_columns", best_columns, TensorProto.INT64, shape)
+
+
+def _add_spellings(graph: GraphBuilder, model: Model) -> None:
+    if model.tokenizer.speller:
+        graph.input("spellings", INT, ["words", "characters"])
 
 
 def _state_type(graph: GraphBuilder) -> int:

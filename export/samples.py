@@ -14,7 +14,7 @@ from edgenmt.toolkit.batches import make_batch
 from edgenmt.toolkit.characters import CharacterDecoder
 from edgenmt.toolkit.checkpoint import Model
 
-_SOURCE_LENGTHS = (1, 2, 3, 5, 8, 13, 21)
+_SOURCE_LENGTHS = (1, 2, 3, 5, 8, 13, 21, 40, 120)
 _BEAM = 3
 _STEPS = 8
 _SPELLING_STEPS = 8

@@ -7,16 +7,12 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from edgenmt.runtime.errors import BundleError
+from edgenmt.runtime.graphs import DECODER_STEP_FILE, ENCODER_FILE, SHORTLIST_STEP_FILE, TOKEN_ROWS_FILE, declare_graphs
 from edgenmt.runtime.model_info import read_model
 from edgenmt.runtime.shortlist import SHORTLIST_FILE, Shortlist
 from edgenmt.runtime.storage import FolderFormat
 
-BUNDLE = FolderFormat("bundle", "manifest.json", 2, "edgenmt export", BundleError)
-ENCODER_FILE = "encoder.onnx"
-DECODER_STEP_FILE = "decoder_step.onnx"
-CHAR_DECODER_STEP_FILE = "char_decoder_step.onnx"
-SHORTLIST_STEP_FILE = "shortlist_step.part"
-TOKEN_ROWS_FILE = "token_rows.part"
+BUNDLE = FolderFormat("bundle", "manifest.json", 3, "edgenmt export", BundleError)
 LONE_ENCODER_FILE = "lone_encoder.part"
 LONE_GREEDY_STEP_FILE = "lone_greedy_step.part"
 LONE_BEAM_STEP_FILE = "lone_beam_step.part"
@@ -29,6 +25,9 @@ LENDERS = {
     LONE_BEAM_STEP_FILE: DECODER_STEP_FILE,
     LONE_ENCODER_FILE: ENCODER_FILE,
 }
+
+# Up to version 2, the step was written for backends to fold a table of gates of up to this many values.
+_MAX_FOLDED_VALUES = 1 << 24
 
 Precision = Literal["fp32", "fp16", "int8"]
 
@@ -46,7 +45,8 @@ class Bundle:
             raise BUNDLE.damaged(folder / BUNDLE.index_file, "has no valid precision")
         self.precision: Precision = self._manifest["precision"]
         self.version: int = self._manifest["format_version"]
-        self._graphs: dict[str, bytes] = {}
+        self.graphs = declare_graphs(self.info, self.version)
+        self._contents: dict[str, bytes] = {}
         self._shortlist: Shortlist | None = None
 
     @property
@@ -66,9 +66,9 @@ class Bundle:
 
     def read_graph(self, name: str) -> bytes:
         if name not in LENDERS:
-            if name not in self._graphs:
-                self._graphs[name] = self.read_file(name)
-            return self._graphs[name]
+            if name not in self._contents:
+                self._contents[name] = self.read_file(name)
+            return self._contents[name]
         lender = memoryview(self.read_graph(LENDERS[name]))
         try:
             shared = [lender[start:end] for start, end in self._manifest["shared_weights"][name]]
@@ -79,6 +79,20 @@ class Bundle:
     def require_gpu_precision(self) -> None:
         if self.precision == "int8":
             raise BundleError(f"{self.folder} is int8, which is for CPUs; for a GPU, export it again with --fp16")
+
+    def slower_than_a_new_export(self) -> dict[str, str]:
+        """By backend, a message for the owner of an older bundle that exporting again would make faster there."""
+        causes = {}
+        gates = len(self.tokenizer.target.tokens) * 4 * self.info.hidden_size
+        if self.version < 3 and self.precision != "int8" and gates <= _MAX_FOLDED_VALUES:
+            causes["tensorrt"] = "on TensorRT it multiplies the whole embedding table at every token"
+        if self.version < 2 and self.has(SHORTLIST_FILE):
+            causes["cpu"] = "on a CPU it translates single sentences at two thirds of the speed"
+        remedy = "run `edgenmt export` on its checkpoint again for a faster one"
+        return {
+            backend: f"{self.folder} is in bundle format {self.version}, and {cause}; {remedy}"
+            for backend, cause in causes.items()
+        }
 
     def checksum(self, name: str) -> str:
         return str(self._manifest["files"].get(name))

@@ -6,10 +6,9 @@ import pytest
 
 from edgenmt.export.exporter import export_bundle
 from edgenmt.runtime import Translator
-from edgenmt.runtime.backends import open_backend
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.bundle import BUNDLE, Bundle
-from edgenmt.runtime.samples import measure_agreement
+from edgenmt.runtime.verification import verify_backend
 from edgenmt.toolkit.checkpoint import CHECKPOINT
 from tests.tiny_models import ARCHITECTURES, ROOT
 
@@ -34,8 +33,7 @@ def assert_translates_as_released(bundle, folder):
 @RELEASED
 def test_a_released_bundle_translates_and_passes_its_samples(folder):
     assert_translates_as_released(folder / "bundle", folder)
-    bundle = Bundle(folder / "bundle")
-    assert measure_agreement(bundle, open_backend("cpu", bundle, BackendSettings())).passed
+    assert verify_backend(Bundle(folder / "bundle"), "cpu", BackendSettings()).passed
 
 
 @pytest.mark.parametrize("shortlist", [True, False])
@@ -44,6 +42,7 @@ def test_a_released_int8_bundle_translates(bundle, shortlist):
     expected = json.loads((bundle.parent / "expected.json").read_text(encoding="utf-8"))
     translator = Translator(bundle, shortlist=shortlist)
     assert Bundle(bundle).read_shortlist()
+    assert verify_backend(Bundle(bundle), "cpu", BackendSettings()).passed
     sources, texts = ([case[side] for case in expected] for side in ("source", "text"))
     for beam_size in (1, 3):
         assert [translator.translate(source, beam_size=beam_size) for source in sources] == texts

@@ -8,7 +8,7 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import asdict, dataclass
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from edgenmt.runtime.apps.measure import Measurement, measure
 from edgenmt.runtime.backends import BACKENDS
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 _MADE_UP_LINES = 500
 _MADE_UP_TOKENS = range(4, 14)
-_MADE_UP_LENGTH_CAP = 12  # a model can ramble on nonsense
+MADE_UP_LENGTH_CAP = 12  # a model can ramble on nonsense
 _COLUMNS = {  # a field of `Measurement`: its heading and format
     "load_seconds": ("load s", ".2f"),
     "p50_ms": ("p50 ms", ".2f"),
@@ -59,23 +59,39 @@ class BenchReport:
         return "\n".join([f"beam {self.beam_size}, on {self.text}", *table, *coverage, *skipped])
 
 
+class Workload(NamedTuple):
+    """The text that is timed, and for how long."""
+
+    description: str
+    lines: list[str]
+    max_decoding_length: int | None
+    seconds: float  # for latency, and again for throughput
+
+
+def make_workload(bundle: Bundle, file: Path | None, seconds: float) -> Workload:
+    """The lines of a file, or with None made-up ones."""
+    if not 0 < seconds < math.inf:
+        raise InputError(f"--seconds is {seconds}; give a number above 0")
+    lines = [line for line in (read_lines(file) if file else made_up_lines(bundle)) if any(map(str.isalpha, line))]
+    if not lines:
+        raise InputError(f"{file or bundle.folder} has no words to translate; give a text file as --input")
+    if file:
+        return Workload(str(file), lines, None, seconds)
+    description = "made-up sentences; give --input for figures that hold for your text"
+    return Workload(description, lines, MADE_UP_LENGTH_CAP, seconds)
+
+
 def run_bench(
     folder: Path, file: Path | None, backend: str | None, beam_size: int, seconds: float, arguments: dict[str, Any]
 ) -> BenchReport:
-    """`arguments` go to each `Translator`."""
-    if not 0 < seconds < math.inf:
-        raise InputError(f"--seconds is {seconds}; give a number above 0")
-    options = Options(beam_size=beam_size, max_decoding_length=None if file else _MADE_UP_LENGTH_CAP)
-    DecodingOptions(**options)
+    """Measure one backend, or with None each that works. `arguments` go to each `Translator`."""
+    DecodingOptions(beam_size=beam_size)
     bundle = Bundle(folder)
-    lines = [line for line in (read_lines(file) if file else _made_up_lines(bundle)) if any(map(str.isalpha, line))]
-    if not lines:
-        raise InputError(f"{file or folder} has no words to translate; give a text file as --input")
-    text = str(file) if file else "made-up sentences; give --input for figures that hold for your text"
-    report = BenchReport(text, beam_size, {}, {})
+    workload = make_workload(bundle, file, seconds)
+    report = BenchReport(workload.description, beam_size, {}, {})
     for name in [backend] if backend else ["cpu"] if bundle.precision == "int8" else BACKENDS:
         try:
-            report.backends[name] = _in_a_new_process(folder, {**arguments, "backend": name}, lines, options, seconds)
+            report.backends[name] = measure_in_subprocess(folder, {**arguments, "backend": name}, workload, beam_size)
         except EdgeNMTError as error:
             if backend or (isinstance(error, InputError) and name == "cpu"):
                 raise
@@ -85,19 +101,18 @@ def run_bench(
     return report
 
 
-def _in_a_new_process(
-    folder: Path, arguments: dict[str, Any], lines: list[str], options: Options, seconds: float
-) -> Measurement:
-    logger.info(f"measuring {arguments['backend']}")
+def measure_in_subprocess(folder: Path, arguments: dict[str, Any], workload: Workload, beam_size: int) -> Measurement:
+    logger.info(f"measuring {arguments['backend']} with beam {beam_size}")
+    options = Options(beam_size=beam_size, max_decoding_length=workload.max_decoding_length)
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         try:
-            return pool.submit(measure, folder, arguments, lines, options, seconds).result()
+            return pool.submit(measure, folder, arguments, workload.lines, options, workload.seconds).result()
         except BrokenExecutor as error:
             raise BackendError("the process died, perhaps for lack of memory; run `edgenmt doctor`") from error
 
 
-def _made_up_lines(bundle: Bundle) -> list[str]:
-    """A bundle holds no sentences. `char` has no source words either, so it reads the target's."""
+def made_up_lines(bundle: Bundle) -> list[str]:
+    """Random words of the vocabulary, since a bundle holds no sentences. `char` has only target words to draw on."""
     tokenizer, shortlist, rng = bundle.tokenizer, bundle.read_shortlist(), random.Random(0)
     vocabulary = tokenizer.target if tokenizer.speller else tokenizer.source
     known = list(shortlist.translations if shortlist else []) or vocabulary.tokens[len(RESERVED_TOKENS) :]

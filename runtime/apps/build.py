@@ -1,5 +1,6 @@
 """Builds a bundle's TensorRT engines ahead of its first translation."""
 
+import logging
 from pathlib import Path
 
 from edgenmt.runtime.backends import probe_backend
@@ -13,6 +14,8 @@ from edgenmt.runtime.bundle import Bundle
 from edgenmt.runtime.errors import BackendError, EdgeNMTError, MissingExtraError
 from edgenmt.runtime.extras import optional_imports
 from edgenmt.runtime.options import require_whole
+
+logger = logging.getLogger(__name__)
 
 
 def can_run_tensorrt() -> bool:
@@ -41,4 +44,6 @@ def build_engines(folder: Path, limits: Limits, cache_dir: Path | None = None, d
     if gpu:
         # Only loading shows that an intact file is stale, and loading builds such a one again.
         TensorRtBackend(bundle, store, gpu).close()
+    if advice := bundle.slower_than_a_new_export().get("tensorrt"):
+        logger.warning(advice)
     return engines

@@ -1,24 +1,32 @@
 """Finds out which backends work here, and whether they compute a bundle correctly."""
 
 import json
-from contextlib import closing
-from dataclasses import asdict, dataclass
+import math
+import traceback
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from edgenmt.runtime.apps.bench import MADE_UP_LENGTH_CAP, made_up_lines
 from edgenmt.runtime.apps.system import describe_system
-from edgenmt.runtime.backends import BACKENDS, open_backend, probe_backend
+from edgenmt.runtime.backends import BACKENDS, probe_backend
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.bundle import BUNDLE, Bundle
 from edgenmt.runtime.errors import BundleError, EdgeNMTError
 from edgenmt.runtime.options import require_whole
-from edgenmt.runtime.samples import measure_agreement
+from edgenmt.runtime.translator import Translator
+from edgenmt.runtime.verification import verify_backend
+
+_BATCH_LINES = 4
+_REMEDY = "use another backend, and send the maintainers what `edgenmt report BUNDLE` writes"
 
 
 @dataclass(frozen=True)
 class Finding:
     status: Literal["ok", "unavailable", "failed"]
     detail: str
+    gaps: dict[str, float | None] = field(default_factory=dict)  # from PyTorch, by what was run; None for NaN
+    traceback: str | None = None  # of an error that edgenmt did not expect
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ class Report:
     ok: bool
     versions: dict[str, str | None]
     checks: dict[str, Finding]
+    advice: list[str]
 
     def as_json(self) -> str:
         return json.dumps(asdict(self), indent=2)
@@ -34,7 +43,7 @@ class Report:
         width = max(map(len, [*self.versions, *self.checks])) + 2
         versions = [f"{name:{width}}{value or 'not found'}" for name, value in self.versions.items()]
         checks = [f"{name:{width}}{finding.status}: {finding.detail}" for name, finding in self.checks.items()]
-        return "\n".join([*versions, "", *checks])
+        return "\n".join([*versions, "", *checks, *(f"\nadvice: {advice}" for advice in self.advice)])
 
 
 def examine(folder: Path | None, settings: BackendSettings) -> Report:
@@ -54,7 +63,8 @@ def examine(folder: Path | None, settings: BackendSettings) -> Report:
             bundle, checks["bundle"] = None, Finding("failed", str(error))
     checks |= {name: _examine_backend(name, bundle, settings) for name in BACKENDS}
     failed = any(finding.status == "failed" for finding in checks.values())
-    return Report(not failed and any(checks[name].status == "ok" for name in BACKENDS), versions, checks)
+    advice = list(bundle.slower_than_a_new_export().values()) if bundle else []
+    return Report(not failed and any(checks[name].status == "ok" for name in BACKENDS), versions, checks, advice)
 
 
 def _examine_backend(name: str, bundle: Bundle | None, settings: BackendSettings) -> Finding:
@@ -67,11 +77,29 @@ def _examine_backend(name: str, bundle: Bundle | None, settings: BackendSettings
     if bundle is None:
         return Finding("ok", hardware)
     try:
-        with closing(open_backend(name, bundle, settings)) as backend:
-            agreement = measure_agreement(bundle, backend)
+        agreement = verify_backend(bundle, name, settings)
+        if agreement.passed:
+            _translate(bundle, name, settings)
     except EdgeNMTError as error:
         return Finding("failed", str(error))
+    except Exception as error:  # a GPU library may raise anything, and the other backends still need their check
+        cause = " ".join(f"{type(error).__name__}: {error}".split())
+        return Finding("failed", f"{cause}; {_REMEDY}", traceback=traceback.format_exc())
+    gaps = {run: gap if math.isfinite(gap) else None for run, gap in agreement.gaps.items()}
     if agreement.passed:
-        return Finding("ok", f"{hardware}; {agreement}")
-    remedy = "use another backend, and report this with --json"
-    return Finding("failed", f"{hardware}; {agreement}, over the limit of {agreement.tolerance}; {remedy}")
+        return Finding("ok", f"{hardware}; {agreement}", gaps)
+    first, *others = agreement.failures
+    where = f"{first}, and {len(others)} more" if others else first
+    return Finding(
+        "failed", f"{hardware}; {agreement}, over the limit of {agreement.tolerance} for {where}; {_REMEDY}", gaps
+    )
+
+
+def _translate(bundle: Bundle, name: str, settings: BackendSettings) -> None:
+    """Take text through a real `Translator`, one line and several, so that whatever it would refuse shows."""
+    lines = made_up_lines(bundle)[:_BATCH_LINES]
+    with Translator(
+        bundle.folder, backend=name, device_index=settings.device_index, cache_dir=settings.cache_dir
+    ) as translator:
+        for texts in (lines[:1], lines):
+            translator.translate_batch(texts, beam_size=1, max_decoding_length=MADE_UP_LENGTH_CAP)

@@ -29,6 +29,7 @@ def describe_system(device_index: int, root: Path = Path("/")) -> dict[str, str 
         "board": find("proc/device-tree/model", r"([^\0\n]+)"),
         "jetpack": find("var/lib/dpkg/status", r"^Package: nvidia-jetpack(?:-runtime)?\n(?:.+\n)*?Version: (\S+)"),
         "jetson-linux": find("etc/nv_tegra_release", r"R(\d+) \(release\), REVISION: ([\d.]+)"),
+        "power-mode": find("var/lib/nvpmodel/status", r"pmode:0*(\d+)"),
         "driver": find("proc/driver/nvidia/version", r"^NVRM version:.*?\s(\d+\.\d+(?:\.\d+)?)\s"),
         **_describe_gpu(device_index),
         "tensorrt": _tensorrt_version(),

@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from edgenmt.runtime.arrays import Floats, Indices, Ints
+from edgenmt.runtime.graphs import Arrays
 from edgenmt.runtime.text.tokenizer import TokenBatch
 from edgenmt.runtime.text.vocabularies import Sentence
-
-# The step graph gives a banned token this log-probability. It is finite, so sums of it never turn into NaN.
-BANNED = -1e30
 
 
 class BackendSettings(NamedTuple):
@@ -31,38 +29,28 @@ class Capacity(NamedTuple):
     batches: int = 1  # that are worth running at once
 
 
-class Hypotheses(NamedTuple):
-    """The live hypotheses, as the host sends them to a step."""
+class Shape(NamedTuple):
+    """The size of a batch."""
 
-    tokens: Ints  # (batch, beam); for `char`, vocabulary size + n stands for row n of `spellings`
-    parents: Ints  # (batch, beam), the slot in the previous step whose state each one continues
-    scores: Floats  # (batch, beam), log-probability so far
-    banned: Ints  # (batch, beam, bans), padded with PAD, which is always banned
-    spellings: Ints | None  # (words, characters), at least one row; `char` only
-
-
-class Candidates(NamedTuple):
-    """What a step sends back."""
-
-    scores: Floats  # (batch, count), best first
-    ids: Ints  # (batch, count), slot * vocabulary size + token
-    attended: Ints | None  # (batch, beam), the most attended source position; None only beside `attention`
-    attention: Floats | None  # (batch, beam, source)
+    batch: int  # sentences
+    beam: int
+    source: int  # tokens in each sentence, padding included
 
 
 class Spelling(Protocol):
-    def spell_step(self, characters: Ints, parents: Ints, first: bool) -> Ints:
-        """The next character of each word.
+    def spell_step(self, uploads: Arrays, first: bool) -> Arrays:
+        """Run the character decoder's step, and return its downloads.
 
-        At a word's first character, `parents` are hypotheses of the last step, counted across the batch. After
-        that they are rows of the previous call.
+        At a word's `first` character, its parent is a hypothesis of the last word step, counted across the batch.
+        After that it is a row of the previous call.
         """
 
 
 class Steps(Spelling, Protocol):
     """The encoder's memory and the decoder's state for one batch of sentences."""
 
-    def step(self, hypotheses: Hypotheses, count: int, with_attention: bool) -> Candidates: ...
+    def step(self, uploads: Arrays, with_requested: bool) -> Arrays:
+        """Run the decoder's step. `graphs.py` declares the uploads, the downloads and what comes on request."""
 
 
 class Decoding(Steps, Protocol):
@@ -111,6 +99,9 @@ class Backend(Protocol):
     lone_decoder: LoneDecoder | None
 
     def capacity(self, beam_size: int) -> Capacity: ...
+
+    def fixed_shapes(self) -> list[Shape]:
+        """The shapes that batches are padded to, or none if the backend runs each batch at its own."""
 
     def decode(self, source: TokenBatch, beam_size: int) -> AbstractContextManager[Decoding]:
         """Run the encoder. A step may ask for up to twice `beam_size` candidates.

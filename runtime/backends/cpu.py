@@ -6,27 +6,14 @@ from contextlib import nullcontext
 
 import onnxruntime
 
-from edgenmt.runtime.backends.base import BackendSettings, Capacity, Decoding, LoneDecoder
+from edgenmt.runtime.backends.base import BackendSettings, Capacity, Decoding, LoneDecoder, Shape
 from edgenmt.runtime.backends.cpu_steps import CpuSteps
 from edgenmt.runtime.backends.lone import LoneSentences
 from edgenmt.runtime.backends.lone_buffers import LoneSessions
-from edgenmt.runtime.backends.sessions import (
-    ENCODER_OUTPUTS,
-    Session,
-    direct_run,
-    encoder_inputs,
-    load_graph,
-    open_sessions,
-    probe_provider,
-)
-from edgenmt.runtime.backends.shortlisted import ShortlistedSteps, Shortlister
-from edgenmt.runtime.bundle import (
-    LONE_BEAM_STEP_FILE,
-    LONE_ENCODER_FILE,
-    LONE_GREEDY_STEP_FILE,
-    TOKEN_ROWS_FILE,
-    Bundle,
-)
+from edgenmt.runtime.backends.sessions import GraphSession, Resident, Session, load_graph, probe_provider
+from edgenmt.runtime.backends.shortlisted import PackedStateSession, ShortlistedSteps, Shortlister
+from edgenmt.runtime.bundle import LONE_BEAM_STEP_FILE, LONE_ENCODER_FILE, LONE_GREEDY_STEP_FILE, Bundle
+from edgenmt.runtime.graphs import Graph, encoder_uploads
 from edgenmt.runtime.shortlist import Shortlist
 from edgenmt.runtime.text.tokenizer import TokenBatch
 
@@ -58,31 +45,42 @@ class CpuBackend:
     name = "cpu"
 
     def __init__(self, bundle: Bundle, shortlist: Shortlist | None, threads: int) -> None:
-        self.sessions = open_sessions(bundle, _open_session, shortlisted=shortlist is not None)
-        # A step's products are too small to divide, so each thread takes a batch of its own.
+        def load(graph: Graph, kind: type[GraphSession] = GraphSession) -> GraphSession:
+            return kind(graph, load_graph(bundle, graph.file, _open_session))
+
+        graphs = bundle.graphs
+        self._encoder = load(graphs.encoder)
+        self._char_step = load(graphs.char_step) if graphs.char_step else None
+        # A step's matmuls are too small to divide, so each thread takes a batch of its own.
         self._threads = threads
         self._shortlister = None
         self.lone_decoder: LoneDecoder | None = None
-        if shortlist:
-            token_rows = load_graph(bundle, TOKEN_ROWS_FILE, _open_session)
-            self._shortlister = Shortlister(shortlist, bundle.tokenizer.target.tokens, token_rows)
-            if bundle.version >= 2:
-                files = LONE_ENCODER_FILE, LONE_GREEDY_STEP_FILE, LONE_BEAM_STEP_FILE
-                encoder, greedy_step, beam_step = (load_graph(bundle, name, _open_planned) for name in files)
-                sessions = LoneSessions(encoder, greedy_step, beam_step, self.sessions.speller)
-                self.lone_decoder = LoneSentences(sessions, self._shortlister, bundle.tokenizer)
+        if shortlist is None:
+            self._step = load(graphs.step)
+            return
+        self._step = load(graphs.shortlist_step, GraphSession if bundle.version >= 3 else PackedStateSession)
+        self._shortlister = Shortlister(shortlist, bundle.tokenizer.target.tokens, load(graphs.token_rows))
+        if bundle.version >= 2:
+            files = LONE_ENCODER_FILE, LONE_GREEDY_STEP_FILE, LONE_BEAM_STEP_FILE
+            encoder, greedy_step, beam_step = (load_graph(bundle, name, _open_planned) for name in files)
+            sessions = LoneSessions(encoder, greedy_step, beam_step, self._char_step)
+            self.lone_decoder = LoneSentences(sessions, self._shortlister, bundle.tokenizer)
 
     def capacity(self, beam_size: int) -> Capacity:
         return Capacity(max(1, _BATCH_HYPOTHESES // beam_size), sys.maxsize, _BATCH_TOKENS, self._threads)
 
+    def fixed_shapes(self) -> list[Shape]:
+        return []
+
     def decode(self, source: TokenBatch, beam_size: int) -> "nullcontext[Decoding]":
-        encoded = direct_run(self.sessions.encoder)(ENCODER_OUTPUTS, encoder_inputs(source), None)
+        encoded: Resident = {}
+        self._encoder.run(encoder_uploads(source), encoded)
         if self._shortlister is None:
-            return nullcontext(CpuSteps(self.sessions, encoded))
-        return nullcontext(ShortlistedSteps(self.sessions, self._shortlister, source, encoded, beam_size))
+            return nullcontext(CpuSteps(self._step, self._char_step, encoded))
+        return nullcontext(ShortlistedSteps(self._step, self._char_step, encoded, self._shortlister, source, beam_size))
 
     def warmup(self) -> None:
-        """Any first batch does it."""
+        """Do nothing: ONNX Runtime needs no preparation beyond the first batch."""
 
     def close(self) -> None:
-        """The sessions go with the last reference to them."""
+        """Do nothing: the sessions are freed with the last reference to them."""

@@ -1,46 +1,19 @@
-"""Steps on the CPU that score the whole vocabulary, and spelling."""
+"""The decoder's memory and state on the CPU, where a finished sentence leaves the batch."""
 
-from abc import ABC, abstractmethod
-from typing import Any
+import numpy as np
 
-from edgenmt.runtime.arrays import Indices, Ints
-from edgenmt.runtime.backends.base import Candidates, Hypotheses
-from edgenmt.runtime.backends.sessions import ENCODER_OUTPUTS, Session, Sessions, direct_run, step_inputs
-
-_STEP_OUTPUTS = ["next_h", "next_c", "next_o", "best_scores", "best_ids", "attended"]
-_SPELL_OUTPUTS = ["next_characters", "next_h", "next_c"]
+from edgenmt.runtime.arrays import Indices
+from edgenmt.runtime.backends.sessions import SessionSteps
+from edgenmt.runtime.graphs import Role
 
 
-class CpuSpelling(ABC):
-    def __init__(self, speller: Session) -> None:
-        self._speller = speller
-        self._spelling_state: dict[str, Any] = {}
-
-    def spell_step(self, characters: Ints, parents: Ints, first: bool) -> Ints:
-        state = dict.fromkeys("hc", self._last_o()) if first else self._spelling_state
-        inputs = {"characters": characters, "parents": parents, **state}
-        outputs = direct_run(self._speller)(_SPELL_OUTPUTS, inputs, None)
-        next_characters: Ints = outputs[0]
-        self._spelling_state = {"h": outputs[1], "c": outputs[2]}
-        return next_characters
-
-    @abstractmethod
-    def _last_o(self) -> Any: ...
-
-
-class CpuSteps(CpuSpelling):
-    def __init__(self, sessions: Sessions, encoded: list[Any]) -> None:
-        super().__init__(sessions.speller)
-        self._run, self._state = direct_run(sessions.decoder), dict(zip(ENCODER_OUTPUTS, encoded, strict=True))
-
-    def step(self, hypotheses: Hypotheses, count: int, with_attention: bool) -> Candidates:
-        state, names = self._state, [*_STEP_OUTPUTS, "attention"] if with_attention else _STEP_OUTPUTS
-        outputs = self._run(names, state | step_inputs(hypotheses, count), None)
-        state["h"], state["c"], state["o"], scores, ids, attended = outputs[:6]
-        return Candidates(scores, ids, attended, outputs[6] if with_attention else None)
-
+class CpuSteps(SessionSteps):
     def keep(self, rows: Indices) -> None:
-        self._state = {name: tensor[rows] for name, tensor in self._state.items()}
-
-    def _last_o(self) -> Any:
-        return self._state["o"]
+        # The search fills the gaps with the last rows, so most rows stay where they are.
+        moved = np.flatnonzero(rows != np.arange(len(rows)))
+        origins = rows[moved]
+        for tensor in self._step.graph.inputs_of(Role.MEMORY, Role.STATE):
+            if tensor.axes[0] == "batch":
+                array = self.resident[tensor.name]
+                array[moved] = array[origins]
+                self.resident[tensor.name] = array[: len(rows)]

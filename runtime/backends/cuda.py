@@ -7,13 +7,16 @@ import onnxruntime
 
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.iobinding import BoundBackend
-from edgenmt.runtime.backends.sessions import OpenSession, Session, one_line_errors, open_sessions, probe_provider
+from edgenmt.runtime.backends.sessions import OpenSession, Session, one_line_errors, probe_provider
 from edgenmt.runtime.bundle import Bundle
 from edgenmt.runtime.errors import BackendError, MissingExtraError
 from edgenmt.runtime.extras import install_command
 
 _PROVIDER = "CUDAExecutionProvider"
-_REMEDY = f"check that `nvidia-smi` lists the GPU, and to get CUDA and cuDNN, {install_command('gpu')}"
+_REMEDY = (
+    f"check that `nvidia-smi` lists the GPU, and to get CUDA and cuDNN, {install_command('gpu')} "
+    '(add "onnxruntime-gpu<1.27" if `nvidia-smi` shows CUDA 12)'
+)
 
 
 def probe(settings: BackendSettings) -> str:
@@ -22,8 +25,7 @@ def probe(settings: BackendSettings) -> str:
 
 
 def load(bundle: Bundle, settings: BackendSettings) -> BoundBackend:
-    sessions = open_sessions(bundle, _opener(settings.device_index))
-    return BoundBackend("cuda", settings.device_index, sessions)
+    return BoundBackend("cuda", settings.device_index, bundle, _opener(settings.device_index))
 
 
 def _opener(device_index: int) -> OpenSession:

@@ -8,15 +8,15 @@ import struct
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from edgenmt.runtime.arrays import Floats, Ints
-from edgenmt.runtime.backends.base import BANNED, Best
-from edgenmt.runtime.backends.cpu_steps import CpuSpelling
+from edgenmt.runtime.backends.base import Best
 from edgenmt.runtime.backends.lone_buffers import MAX_BEAM, MAX_TOKENS, BoundStep, Buffers, LoneSessions
+from edgenmt.runtime.backends.sessions import SessionSpelling
 from edgenmt.runtime.backends.shortlisted import Shortlister
+from edgenmt.runtime.graphs import BANNED, Arrays
 from edgenmt.runtime.text.reserved import EOS, RESERVED_TOKENS, UNK
 from edgenmt.runtime.text.tokenizer import Tokenizer
 from edgenmt.runtime.text.vocabularies import Sentence
@@ -42,7 +42,7 @@ class LoneSentences:
         return (GreedySteps if count == 1 else BeamSteps)(self, buffers, sentence, count, banned)
 
 
-class LoneSteps(CpuSpelling):
+class LoneSteps(SessionSpelling):
     def __init__(
         self, shared: LoneSentences, buffers: Buffers, sentence: Sentence, count: int, banned: Sequence[int]
     ) -> None:
@@ -79,8 +79,9 @@ class LoneSteps(CpuSpelling):
     @abstractmethod
     def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> Best: ...
 
-    def _last_o(self) -> Any:
-        return self._buffers.o[None, : self._beam]
+    def spell_step(self, uploads: Arrays, first: bool) -> Arrays:
+        self.resident["o"] = self._buffers.o[None, : self._beam]
+        return super().spell_step(uploads, first)
 
 
 class GreedySteps(LoneSteps):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnxruntime import OrtValue
 
-from edgenmt.runtime.backends.sessions import Session
+from edgenmt.runtime.backends.sessions import GraphSession, Session
 from edgenmt.runtime.text.tokenizer import Tokenizer
 from edgenmt.runtime.text.vocabularies import Sentence
 
@@ -21,7 +21,7 @@ class LoneSessions(NamedTuple):
     encoder: Session
     greedy_step: Session
     beam_step: Session
-    speller: Session  # None unless the model spells
+    speller: GraphSession | None  # None unless the model spells
 
 
 class BoundStep(NamedTuple):

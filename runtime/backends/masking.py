@@ -1,41 +1,51 @@
 """Serves the search's shrinking batch from a device batch whose shape never changes."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
-from edgenmt.runtime.arrays import Indices, Ints
-from edgenmt.runtime.backends.base import BANNED, Candidates, Hypotheses, Steps
-
-# Below any real hypothesis's candidates, the banned ones included, so that a spare slot never supplies one.
-_SPARE_SLOT = BANNED * 1e5
+from edgenmt.runtime.arrays import Indices
+from edgenmt.runtime.backends.base import Steps
+from edgenmt.runtime.graphs import Arrays, Graph, Role, Tensor
+from edgenmt.runtime.text.tokenizer import TokenBatch
 
 
 class MaskedDecoding:
-    """Finished sentences and spare slots are computed and ignored, since moving state would cost more on a GPU."""
+    """Finished sentences and unused slots are computed and ignored, since moving state would cost more on a GPU."""
 
-    def __init__(self, steps: Steps, lengths: Ints, batch: int, beam: int) -> None:
-        self._steps, self._shape = steps, (batch, beam)
-        self._rows = np.arange(len(lengths))  # the device's row for each of the search's
-        self._source_length = int(lengths.max())
-        self._live_beam = 1
+    def __init__(self, graph: Graph, steps: Steps, source: TokenBatch, batch: int, beam: int) -> None:
+        """`batch` and `beam` are the device's sizes, which may be larger than the search's."""
+        self._graph = graph
+        self._steps = steps
+        self._device_sizes = {"batch": batch, "beam": beam}
+        self._rows = np.arange(len(source.lengths))  # the device's row for each of the search's
+        self._live_sizes = {"source": source.ids.shape[1]}
+        self._padded = [tensor for tensor in graph.inputs_of(Role.UPLOAD) if tensor.axes[0] == "batch"]
+        self._size_inputs = graph.inputs_of(Role.SIZE)
+        self._outputs = {tensor.name: tensor for tensor in graph.outputs}
 
-    def step(self, hypotheses: Hypotheses, count: int, with_attention: bool) -> Candidates:
-        self._live_beam = hypotheses.tokens.shape[1]
-        live = self._rows, slice(self._live_beam)
-        tokens, parents = np.zeros((2, *self._shape), np.int32)
-        scores = np.full(self._shape, _SPARE_SLOT, np.float32)
-        banned = np.zeros((*self._shape, hypotheses.banned.shape[2]), np.int32)
-        tokens[live], parents[live], scores[live], banned[live], spellings = hypotheses
-        found = self._steps.step(Hypotheses(tokens, parents, scores, banned, spellings), count, with_attention)
-        attention = None if found.attention is None else found.attention[live][:, :, : self._source_length]
-        best = self._rows, slice(count)
-        attended = None if found.attended is None else found.attended[live]
-        return Candidates(found.scores[best], found.ids[best], attended, attention)
+    def step(self, uploads: Arrays, with_requested: bool) -> Arrays:
+        self._live_sizes |= self._graph.axis_sizes(uploads)
+        self._live_sizes |= {tensor.name: int(uploads[tensor.name][0]) for tensor in self._size_inputs}
+        padded = {tensor.name: self._pad(tensor, uploads[tensor.name]) for tensor in self._padded}
+        downloads = self._steps.step(uploads | padded, with_requested)
+        return {name: array[self._live_part(self._outputs[name])] for name, array in downloads.items()}
 
     def keep(self, rows: Indices) -> None:
         self._rows = self._rows[rows]
 
-    def spell_step(self, characters: Ints, parents: Ints, first: bool) -> Ints:
-        if first:
-            rows, slots = np.divmod(parents, self._live_beam)
-            parents = (self._rows[rows] * self._shape[1] + slots).astype(np.int32)
-        return self._steps.spell_step(characters, parents, first)
+    def spell_step(self, uploads: Arrays, first: bool) -> Arrays:
+        if first:  # the parents count across the search's batch, and must count across the device's
+            rows, slots = np.divmod(uploads["parents"], self._live_sizes["beam"])
+            uploads = uploads | {"parents": (self._rows[rows] * self._device_sizes["beam"] + slots).astype(np.int32)}
+        return self._steps.spell_step(uploads, first)
+
+    def _pad(self, tensor: Tensor, array: NDArray[Any]) -> NDArray[Any]:
+        padded = np.full(tensor.shape(self._live_sizes | self._device_sizes), tensor.padding, array.dtype)
+        padded[self._live_part(tensor)] = array
+        return padded
+
+    def _live_part(self, tensor: Tensor) -> tuple[Any, ...]:
+        """The index of the search's rows, slots and positions in one of the device's tensors."""
+        return self._rows, *(slice(self._live_sizes.get(str(axis))) for axis in tensor.axes[1:])

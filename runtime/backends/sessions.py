@@ -1,36 +1,74 @@
-"""Opens ONNX Runtime sessions and names their tensors, for every provider."""
+"""Opens and runs ONNX Runtime sessions, for every provider."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnxruntime
 
-from edgenmt.runtime.arrays import Ints
-from edgenmt.runtime.backends.base import Hypotheses
-from edgenmt.runtime.bundle import CHAR_DECODER_STEP_FILE, DECODER_STEP_FILE, ENCODER_FILE, SHORTLIST_STEP_FILE, Bundle
+from edgenmt.runtime.bundle import Bundle
 from edgenmt.runtime.errors import BackendError
-from edgenmt.runtime.text.tokenizer import TokenBatch
+from edgenmt.runtime.graphs import Arrays, Graph, Role
 
-ENCODER_OUTPUTS = ["keys", "values", "mask", "h", "c", "o"]
 _LOG_FATAL_ONLY = 4  # errors also arrive as exceptions
 
 Session: TypeAlias = onnxruntime.InferenceSession
 OpenSession = Callable[[bytes, onnxruntime.SessionOptions], Session]
+Resident = dict[str, Any]  # memory and state by tensor name: arrays on a CPU, device values on a GPU
 
 
-class Sessions(NamedTuple):
-    encoder: Session
-    decoder: Session
-    speller: Session  # None unless the model spells
+class GraphSession:
+    """A session on the CPU, which runs its graph as `graphs.py` declares it."""
+
+    def __init__(self, graph: Graph, session: Session) -> None:
+        self.graph = graph
+        self.session = session
+        self._run = direct_run(session)
+        written = graph.outputs_of(Role.MEMORY, Role.STATE)
+        self._written = [tensor.name for tensor in written]
+        self._read_as = [tensor.read_as for tensor in written]
+        self._downloads = [tensor.name for tensor in graph.outputs_of(Role.DOWNLOAD)]
+        self._on_request = [tensor.name for tensor in graph.outputs_of(Role.ON_REQUEST)]
+
+    def run(self, uploads: Arrays, resident: Resident, with_requested: bool = False) -> Arrays:
+        """Run once and return the downloads. New memory and state go into `resident`."""
+        downloads = self._downloads + self._on_request if with_requested else self._downloads
+        outputs = self._execute(uploads, resident, self._written, downloads)
+        resident.update(zip(self._read_as, outputs, strict=False))
+        return dict(zip(downloads, outputs[len(self._written) :], strict=True))
+
+    def _execute(self, uploads: Arrays, resident: Resident, written: list[str], downloads: list[str]) -> list[Any]:
+        """The outputs named in `written`, followed by those in `downloads`."""
+        return self._run(written + downloads, resident | uploads, None)
 
 
-def open_sessions(bundle: Bundle, open_session: OpenSession, shortlisted: bool = False) -> Sessions:
-    files = ENCODER_FILE, SHORTLIST_STEP_FILE if shortlisted else DECODER_STEP_FILE
-    encoder, decoder = (load_graph(bundle, name, open_session) for name in files)
-    speller = load_graph(bundle, CHAR_DECODER_STEP_FILE, open_session) if bundle.tokenizer.speller else None
-    return Sessions(encoder, decoder, speller)
+class SessionSpelling:
+    """The character decoder's state while words are spelled. Only a `char` model has a `char_step`."""
+
+    def __init__(self, char_step: GraphSession | None) -> None:
+        self._char_step = char_step
+        self._char_state: Resident = {}
+        self.resident: Resident = {}  # the word decoder's memory and state
+
+    def spell_step(self, uploads: Arrays, first: bool) -> Arrays:
+        assert self._char_step
+        if first:
+            state = self._char_step.graph.inputs_of(Role.STATE)
+            self._char_state = {tensor.name: self.resident[tensor.initial] for tensor in state}
+        return self._char_step.run(uploads, self._char_state)
+
+
+class SessionSteps(SessionSpelling):
+    """The decoder's memory and state for one batch of sentences, on any provider."""
+
+    def __init__(self, step: GraphSession, char_step: GraphSession | None, encoded: Resident) -> None:
+        super().__init__(char_step)
+        self._step = step
+        self.resident = encoded
+
+    def step(self, uploads: Arrays, with_requested: bool) -> Arrays:
+        return self._step.run(uploads, self.resident, with_requested)
 
 
 def load_graph(bundle: Bundle, name: str, open_session: OpenSession) -> Session:
@@ -76,23 +114,3 @@ def one_line_errors(
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         cause = " ".join(str(error).split())
         raise BackendError(f"onnxruntime {onnxruntime.__version__} cannot {action} ({cause}); {remedy}") from error
-
-
-def encoder_inputs(source: TokenBatch) -> dict[str, Ints]:
-    inputs = {"source": source.ids, "lengths": source.lengths}
-    if source.spellings is not None:
-        inputs["spellings"] = source.spellings
-    return inputs
-
-
-def step_inputs(hypotheses: Hypotheses, count: int) -> dict[str, Any]:
-    inputs: dict[str, Any] = {
-        "tokens": hypotheses.tokens,
-        "parents": hypotheses.parents,
-        "scores": hypotheses.scores,
-        "banned": hypotheses.banned,
-        "count": np.array([count], np.int32),
-    }
-    if hypotheses.spellings is not None:
-        inputs["spellings"] = hypotheses.spellings
-    return inputs

@@ -5,91 +5,81 @@ from typing import Any
 import numpy as np
 
 from edgenmt.runtime.arrays import Floats, Indices, Ints, pad_rows
-from edgenmt.runtime.backends.base import BANNED, Candidates, Hypotheses
-from edgenmt.runtime.backends.cpu_steps import CpuSpelling
-from edgenmt.runtime.backends.sessions import Session, Sessions, direct_run
+from edgenmt.runtime.backends.cpu_steps import CpuSteps
+from edgenmt.runtime.backends.sessions import GraphSession, Resident
 from edgenmt.runtime.backends.token_rows import TokenRows
+from edgenmt.runtime.graphs import BANNED, Arrays
 from edgenmt.runtime.shortlist import OwnTokens, Shortlist
-from edgenmt.runtime.text.reserved import PAD, RESERVED_TOKENS
+from edgenmt.runtime.text.reserved import BOS, PAD, RESERVED_TOKENS
 from edgenmt.runtime.text.tokenizer import TokenBatch
-
-_OUTPUTS = ["next_state", "best_scores", "best_columns", "attention"]
-_PER_SENTENCE = ("keys", "values", "mask", "own_rows")
-_TRUE, _FALSE = np.array(True), np.array(False)
 
 
 class Shortlister:
-    """What all batches share."""
+    """A bundle's shortlist, in the form that all batches share."""
 
-    def __init__(self, shortlist: Shortlist, target_tokens: list[str], token_rows: Session) -> None:
+    def __init__(self, shortlist: Shortlist, target_tokens: list[str], token_rows: GraphSession) -> None:
         self.size = len(target_tokens)
         self.common_ids = np.array(shortlist.common, np.int32)
         self.own_tokens = OwnTokens(shortlist, target_tokens)
         self.token_rows = TokenRows(token_rows, self.common_ids, self.size)
 
 
-class ShortlistedSteps(CpuSpelling):
-    """The graph counts in columns, the common tokens and then a sentence's own, and this translates to and from ids."""
+class ShortlistedSteps(CpuSteps):
+    """Presents the shortlist's step as the ordinary one.
+
+    That graph counts in columns, the common tokens and then a sentence's own, so bans and candidates are converted
+    between columns and token ids. Every other tensor passes through.
+    """
 
     def __init__(
-        self, sessions: Sessions, lister: Shortlister, source: TokenBatch, encoded: list[Any], beam: int
+        self,
+        step: GraphSession,
+        char_step: GraphSession | None,
+        encoded: Resident,
+        lister: Shortlister,
+        source: TokenBatch,
+        beam: int,
     ) -> None:
-        super().__init__(sessions.speller)
-        keys, values, mask, h, c, o = encoded
         lists = [lister.own_tokens(sentence) or [PAD] for sentence in source.sentences]
-        own, tables = pad_rows(lists), lister.token_rows.covering(set[int]().union(*lists))
+        own = pad_rows(lists)  # (batch, own)
+        tables = lister.token_rows.covering(set[int]().union(*lists))
+        encoded |= {"token_gates": tables.gates, "own_rows": tables.rows.take(own, axis=0)}
+        super().__init__(step, char_step, encoded)
+
         batch, common = len(own), len(lister.common_ids)
-        self._inputs: dict[str, Any] = {
-            "keys": keys,
-            "values": values,
-            "mask": mask,
-            "state": np.concatenate([o, h, c], axis=2)[:, 0],
-            "token_gates": tables.gates,
-            "own_rows": tables.rows.take(own, axis=0),
-            "is_first": _TRUE,
-        }
         ids = np.empty((batch, beam, common + own.shape[1]), np.int32)
-        ids[:, :, :common], ids[:, :, common:] = lister.common_ids, own[:, None]
+        ids[:, :, :common] = lister.common_ids
+        ids[:, :, common:] = own[:, None]
         self._tokens = ids[:, 0]  # (sentences, columns)
         if beam > 1:
             ids += np.arange(0, beam * lister.size, lister.size, dtype=np.int32)[:, None]
-        self._ids, self._ids_per_sentence = ids.ravel(), beam * ids.shape[2]
+        self._ids = ids.ravel()
+        self._ids_per_sentence = beam * ids.shape[2]
         self._padding = None if own.all() else (self._tokens == PAD)[:, None] * np.float32(BANNED)
-        # A finished sentence stays in those tables, and its state goes at the next reordering.
-        self._sentences = self._state_rows = self._row_numbers = np.arange(batch, dtype=np.int32)[:, None]
-        self._run, self._size, self._beam = direct_run(sessions.decoder), lister.size, 1
+        self._sentences = np.arange(batch, dtype=np.int32)[:, None]  # of each row; finished ones stay in the tables
+        self._size = lister.size
         self._columns: Ints | None = None
         self._last_banned: Ints | None = None
+        self._mask: Floats
 
-    def step(self, hypotheses: Hypotheses, count: int, with_attention: bool) -> Candidates:
-        inputs, (tokens, parents, scores, banned, spellings) = self._inputs, hypotheses
-        batch, beam = tokens.shape
-        inputs["tokens"], inputs["scores"] = tokens, scores[:, :, None]
-        inputs["parents"] = parents + self._state_rows * self._beam
-        if banned is not self._last_banned or beam != self._beam:
-            self._last_banned, inputs["column_mask"] = banned, self._column_mask(banned)
-            inputs["count"] = np.array([min(count, beam * self._tokens.shape[1])], np.int64)
-        if spellings is not None:
-            inputs["spellings"] = spellings
-        state, best_scores, columns, attention = self._run(_OUTPUTS, inputs, None)
-        inputs["state"], inputs["is_first"], self._beam = state.reshape(batch * beam, -1), _FALSE, beam
-        self._state_rows = self._row_numbers[:batch]
-        columns += self._sentences * self._ids_per_sentence
-        return Candidates(best_scores, self._ids.take(columns), None, attention)
+    def step(self, uploads: Arrays, with_requested: bool) -> Arrays:
+        uploads = uploads.copy()
+        banned = uploads.pop("banned")
+        if banned is not self._last_banned:  # most steps have the last one's bans
+            self._last_banned = banned
+            self._mask = self._column_mask(banned)
+        uploads["column_mask"] = self._mask
+        if uploads["count"][0] > (candidates := self._mask[0].size):
+            uploads["count"] = np.array([candidates], np.int32)
+        downloads = super().step(uploads, with_requested)
+        downloads["best_ids"] = self._ids.take(downloads.pop("best_columns") + self._sentences * self._ids_per_sentence)
+        return downloads
 
     def keep(self, rows: Indices) -> None:
-        moved = np.flatnonzero(rows != self._row_numbers[: len(rows), 0])
-        for name in _PER_SENTENCE:
-            tensor = self._inputs[name]
-            tensor[moved] = tensor[rows[moved]]
-            self._inputs[name] = tensor[: len(rows)]
-        self._sentences, self._state_rows = self._sentences[rows], self._state_rows[rows]
+        super().keep(rows)
+        self._sentences = self._sentences[rows]
         if self._padding is not None:
             self._padding = self._padding[rows]
-
-    def _last_o(self) -> Any:
-        state = self._inputs["state"]
-        return np.ascontiguousarray(state[:, None, : state.shape[1] // 3])
 
     def _column_mask(self, banned: Ints) -> Floats:
         batch, beam, _ = banned.shape
@@ -109,3 +99,23 @@ class ShortlistedSteps(CpuSpelling):
             np.put_along_axis(self._columns, self._tokens, np.arange(self._tokens.shape[1]), axis=1)
             self._columns[:, PAD] = PAD
         return self._columns[self._sentences[:, :, None], banned]
+
+
+class PackedStateSession(GraphSession):
+    """Runs the shortlist's step of bundle versions 1 and 2, whose state is one tensor, as if it were today's."""
+
+    def _execute(self, uploads: Arrays, resident: Resident, written: list[str], downloads: list[str]) -> list[Any]:
+        inputs = resident | uploads
+        state = np.concatenate([inputs.pop(name) for name in "ohc"], axis=2)
+        batch, previous_beam, width = state.shape
+        inputs["state"] = state.reshape(-1, width)
+        inputs["parents"] = inputs["parents"] + np.arange(batch, dtype=np.int32)[:, None] * previous_beam
+        inputs["scores"] = inputs["scores"][:, :, None]
+        inputs["count"] = inputs["count"].astype(np.int64)
+        inputs["is_first"] = np.array(inputs["tokens"].max() == BOS)
+        names = ["next_state", "best_scores", "best_columns", "attention"]
+        outputs = dict(zip(names, self._run(names, inputs, None), strict=True))
+        for index, name in enumerate(("next_o", "next_h", "next_c")):
+            outputs[name] = outputs["next_state"][:, :, index * width // 3 : (index + 1) * width // 3]
+        outputs["attended"] = outputs["attention"].argmax(axis=2)
+        return [outputs[name] for name in written + downloads]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgenmt.runtime.arrays import Floats, Ints
-from edgenmt.runtime.backends.sessions import Session, direct_run
+from edgenmt.runtime.backends.sessions import GraphSession
 
 _MAX_BYTES = 64 << 20  # a larger vocabulary's tables start afresh when they fill this
 
@@ -25,8 +25,10 @@ class Tables(NamedTuple):
 
 
 class TokenRows:
-    def __init__(self, session: Session, common: Ints, vocabulary_size: int) -> None:
-        self._run, self._common, self._size = direct_run(session), common, vocabulary_size
+    def __init__(self, session: GraphSession, common: Ints, vocabulary_size: int) -> None:
+        self._session = session
+        self._common = common
+        self._size = vocabulary_size
         self._tables = self._new_tables()
 
     def covering(self, tokens: Collection[int]) -> Tables:
@@ -37,15 +39,19 @@ class TokenRows:
                 tables = self._tables = self._new_tables()
             if missing := [token for token in tokens if token not in tables.filled]:
                 ids = np.array(missing, np.int32)
-                tables.gates[ids], tables.rows[ids] = self._run(["gates", "rows"], {"tokens": ids}, None)
+                tables.gates[ids], tables.rows[ids] = self._compute(ids)
                 tables.filled.update(missing)
         return tables
 
     def _new_tables(self) -> Tables:
-        gates, rows = self._run(["gates", "rows"], {"tokens": self._common}, None)
+        gates, rows = self._compute(self._common)
         tables = Tables(self._empty_like(gates), self._empty_like(rows), set(self._common.tolist()))
         tables.gates[self._common], tables.rows[self._common] = gates, rows
         return tables
+
+    def _compute(self, tokens: Ints) -> tuple[NDArray[Any], Floats]:
+        computed = self._session.run({"tokens": tokens}, {})
+        return computed["gates"], computed["rows"]
 
     def _empty_like(self, rows: NDArray[Any]) -> NDArray[Any]:
         # NumPy would ask for huge pages, and then one row would take two megabytes.

@@ -7,7 +7,7 @@ import onnxruntime_ep_webgpu
 
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.iobinding import BoundBackend
-from edgenmt.runtime.backends.sessions import OpenSession, Session, one_line_errors, open_sessions, probe_provider
+from edgenmt.runtime.backends.sessions import OpenSession, Session, one_line_errors, probe_provider
 from edgenmt.runtime.bundle import Bundle
 from edgenmt.runtime.errors import BackendError, InputError
 
@@ -21,7 +21,7 @@ def probe(settings: BackendSettings) -> str:
 
 
 def load(bundle: Bundle, settings: BackendSettings) -> BoundBackend:
-    return BoundBackend("webgpu", 0, open_sessions(bundle, _opener(settings.device_index)))
+    return BoundBackend("webgpu", 0, bundle, _opener(settings.device_index))
 
 
 def _opener(device_index: int) -> OpenSession:

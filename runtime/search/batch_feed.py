@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgenmt.runtime.arrays import Floats, Ints
-from edgenmt.runtime.backends.base import Best, Candidates, Decoding, Hypotheses
+from edgenmt.runtime.backends.base import Best, Decoding
+from edgenmt.runtime.graphs import Arrays
 from edgenmt.runtime.search.bans import Bans
 from edgenmt.runtime.text.reserved import UNK
 
@@ -16,7 +17,7 @@ class BatchFeed:
     ) -> None:
         self._decoding, self._bans, self._batch, self._count = decoding, bans, batch, count
         self._size, self._with_attention = vocabulary_size, with_attention
-        self._steps: list[Candidates] = []
+        self._steps: list[Arrays] = []
         self._kept: Sequence[int] | None = None
 
     def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> Best:
@@ -31,25 +32,38 @@ class BatchFeed:
         written = live_tokens if spellings is None else np.where(live_tokens < self._size, live_tokens, np.int32(UNK))
         banned = self._bans.after(written, live_parents) if self._steps else self._bans.at_start()
         count = min(self._count, chosen.shape[2] * self._size)
-        hypotheses = Hypotheses(live_tokens, live_parents, live_scores, banned, spellings)
-        self._steps.append(best := self._decoding.step(hypotheses, count, self._with_attention))
+        uploads = step_uploads(live_tokens, live_parents, live_scores, banned, spellings, count)
+        self._steps.append(best := self._decoding.step(uploads, self._with_attention))
         if self._count == 1:
-            return [(best.ids.ravel().tolist(), (), best.scores.ravel().tolist())]
-        slots, best_tokens = np.divmod(best.ids, self._size)
-        return list(zip(best_tokens.tolist(), slots.tolist(), best.scores.tolist(), strict=True))
+            return [(best["best_ids"].ravel().tolist(), (), best["best_scores"].ravel().tolist())]
+        slots, best_tokens = np.divmod(best["best_ids"], self._size)
+        return list(zip(best_tokens.tolist(), slots.tolist(), best["best_scores"].tolist(), strict=True))
 
-    def spell_step(self, characters: Ints, parents: Ints, first: bool) -> Ints:
-        return self._decoding.spell_step(characters, parents, first)
+    def spell_step(self, uploads: Arrays, first: bool) -> Arrays:
+        return self._decoding.spell_step(uploads, first)
 
     def keep(self, rows: list[int]) -> None:
         self._kept = rows
 
     def attention(self, step: int, row: int, slot: int) -> Floats:
-        attention = self._steps[step].attention
-        assert attention is not None
-        weights: Floats = attention[row, slot]
+        weights: Floats = self._steps[step]["attention"][row, slot]
         return weights
 
     def attended(self, step: int, row: int, slot: int) -> int:
-        attended = self._steps[step].attended
-        return int(self.attention(step, row, slot).argmax() if attended is None else attended[row, slot])
+        return int(self._steps[step]["attended"][row, slot])
+
+
+def step_uploads(
+    tokens: Ints, parents: Ints, scores: Floats, banned: Ints, spellings: Ints | None, count: int
+) -> Arrays:
+    """The live hypotheses as the decoder step's inputs, asking for `count` candidates of each sentence."""
+    uploads: Arrays = {
+        "tokens": tokens,
+        "parents": parents,
+        "scores": scores,
+        "banned": banned,
+        "count": np.array([count], np.int32),
+    }
+    if spellings is not None:
+        uploads["spellings"] = spellings
+    return uploads

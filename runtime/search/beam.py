@@ -2,7 +2,8 @@
 
 from bisect import insort
 
-from edgenmt.runtime.backends.base import BANNED, Best, Row
+from edgenmt.runtime.backends.base import Best, Row
+from edgenmt.runtime.graphs import BANNED
 from edgenmt.runtime.options import DecodingOptions
 from edgenmt.runtime.search.frontier import Ending, Frontier, Path
 from edgenmt.runtime.text.reserved import EOS, PAD

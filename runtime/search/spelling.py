@@ -14,7 +14,7 @@ def spell_words(feed: Feed, speller: Speller, parents: Ints) -> list[str]:
     unfinished = np.arange(len(parents))
     characters = np.full(len(parents), BOS, np.int32)
     for position in range(speller.max_word_length - WORD_MARKS):
-        characters = feed.spell_step(characters, parents, first=position == 0)
+        characters = feed.spell_step({"characters": characters, "parents": parents}, position == 0)["next_characters"]
         parents = np.flatnonzero(characters != EOS).astype(np.int32)
         if not len(parents):
             break

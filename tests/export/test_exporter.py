@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from edgenmt.export import char_decoder_step, decoder_step, encoder, layers
+from edgenmt.export import char_decoder_step, decoder, encoder, layers
 from edgenmt.export.exporter import ExportError, export_bundle
 from edgenmt.export.layers import lstm_cell
 from edgenmt.runtime import InputError
@@ -19,7 +19,7 @@ def swapped_cell(graph, gates, c):
     [
         (layers, "_in_onnx_order", lambda gates: gates),
         (encoder, "MASKED", 0),
-        (decoder_step, "lstm_cell", swapped_cell),
+        (decoder, "lstm_cell", swapped_cell),
         (char_decoder_step, "lstm_cell", swapped_cell),
     ],
 )

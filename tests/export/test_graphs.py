@@ -7,12 +7,11 @@ import onnx
 import onnxruntime
 import pytest
 
-from edgenmt.export import gates
-from edgenmt.export.exporter import export_bundle
 from edgenmt.runtime.backends import open_backend
-from edgenmt.runtime.backends.base import BackendSettings, Hypotheses
+from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.sessions import _session_options
 from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.search.batch_feed import step_uploads
 from edgenmt.runtime.text.reserved import BOS, UNK
 from tests.reference_model import ReferenceModel
 from tests.tiny_models import SOURCES, as_read_by
@@ -42,10 +41,10 @@ def assert_matches_equations(checkpoint, folder, texts, beam, tolerance):
         parents = rng.integers(0, len(states[0]), shape, np.int32)
         scores, banned = -rng.random(shape, np.float32), rng.integers(0, size, (*shape, 3), np.int32)
         spellings = tokenizer.speller.target.spell(spelled) if tokenizer.speller else None
-        found = decoding.step(Hypotheses(tokens, parents, scores, banned, spellings), beam * size, with_attention=True)
+        found = decoding.step(step_uploads(tokens, parents, scores, banned, spellings, beam * size), True)
 
-        assert found.scores.dtype == np.float32
-        assert (np.diff(found.scores) <= 0).all()
+        assert found["best_scores"].dtype == np.float32
+        assert (np.diff(found["best_scores"]) <= 0).all()
         for row, memory in enumerate(memories):
             steps = [
                 reference.step(memory, states[row][parent], read.get(token, token))
@@ -54,10 +53,12 @@ def assert_matches_equations(checkpoint, folder, texts, beam, tolerance):
             log_probabilities, attention, states[row] = zip(*steps, strict=True)
             expected = np.array(log_probabilities) + scores[row, :, None]
             np.put_along_axis(expected, banned[row], -1e30, axis=1)
-            np.testing.assert_allclose(found.scores[row], expected.ravel()[found.ids[row]], atol=tolerance, rtol=1e-6)
-            np.testing.assert_allclose(found.attention[row, :, : len(memory)], attention, atol=tolerance)
-            assert not found.attention[row, :, len(memory) :].any()
-            assert (found.attended[row] == found.attention[row].argmax(axis=1)).all()
+            np.testing.assert_allclose(
+                found["best_scores"][row], expected.ravel()[found["best_ids"][row]], atol=tolerance, rtol=1e-6
+            )
+            np.testing.assert_allclose(found["attention"][row, :, : len(memory)], attention, atol=tolerance)
+            assert not found["attention"][row, :, len(memory) :].any()
+            assert (found["attended"][row] == found["attention"][row].argmax(axis=1)).all()
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 0.05)])
@@ -66,11 +67,14 @@ def test_graphs_match_the_equations(random_model, precision, tolerance, texts, b
     assert_matches_equations(random_model.checkpoint, getattr(random_model, precision), texts, beam, tolerance)
 
 
-def test_a_vocabulary_too_large_to_fold_matches_too(random_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(gates, "_MAX_FOLDED_VALUES", 0)
-    export_bundle(random_model.checkpoint, tmp_path, "fp32")
-    assert (tmp_path / "decoder_step.onnx").read_bytes() != (random_model.fp32 / "decoder_step.onnx").read_bytes()
-    assert_matches_equations(random_model.checkpoint, tmp_path, SOURCES, 2, 1e-4)
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_no_graph_leaves_work_on_weights_alone_for_a_backend_to_fold(random_model, precision):
+    """TensorRT would do it at every run. Only casts are safe, and the step has none, since it would keep both types."""
+    for path in getattr(random_model, precision).glob("*.onnx"):
+        graph = onnx.load(path).graph
+        constants = {tensor.name for tensor in graph.initializer}
+        on_constants = {node.op_type for node in graph.node if constants.issuperset(node.input)}
+        assert on_constants <= ({"Cast"} if path.name == "encoder.onnx" else set())
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])

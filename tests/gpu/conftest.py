@@ -1,7 +1,19 @@
 import sys
 from types import SimpleNamespace
 
+import onnxruntime
 import pytest
+
+from edgenmt.runtime.backends.tensorrt.driver import primary_context
+
+
+@pytest.fixture
+def no_gpu_libraries(monkeypatch):
+    """Hide those that are installed. `board` then adds its stand-ins."""
+    for name in ("tensorrt", "tensorrt_rtx", "onnxruntime_ep_webgpu"):
+        monkeypatch.setitem(sys.modules, name, None)
+    monkeypatch.delitem(sys.modules, "edgenmt.runtime.backends.webgpu", raising=False)
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CPUExecutionProvider"])
 
 
 @pytest.fixture
@@ -23,5 +35,7 @@ def board(monkeypatch):
     board = SimpleNamespace(cuda=StandInDriver(), install=install, check_nothing_leaked=check_nothing_leaked)
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", board.cuda)
     install()
+    primary_context.cache_clear()
     yield board
+    primary_context.cache_clear()
     board.check_nothing_leaked()

@@ -5,7 +5,7 @@ import pytest
 
 from edgenmt.runtime import Translator
 from edgenmt.runtime.bundle import Bundle
-from edgenmt.runtime.samples import measure_agreement
+from edgenmt.runtime.verification import measure_agreement
 from tests.tiny_models import SOURCES
 
 # In log-probability, for models whose weights are far larger than trained ones.

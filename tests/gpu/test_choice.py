@@ -1,8 +1,6 @@
-"""Which backend runs, what is said about it, and `edgenmt doctor`."""
+"""Which backend runs, and what is said about it."""
 
-import json
 import logging
-import shutil
 import sys
 
 import onnxruntime
@@ -11,23 +9,13 @@ from typer.testing import CliRunner
 
 from edgenmt.cli import app
 from edgenmt.runtime import BackendError, EdgeNMTError, Translator
-from edgenmt.runtime.apps import system
-from edgenmt.runtime.apps.doctor import examine
-from edgenmt.runtime.backends.base import BackendSettings
-from edgenmt.runtime.backends.tensorrt.runner import Runner
 from tests.tiny_models import TINY_BUNDLE
 
-
-@pytest.fixture(autouse=True)
-def _no_gpu_libraries(monkeypatch):
-    for name in ("tensorrt", "tensorrt_rtx", "onnxruntime_ep_webgpu"):
-        monkeypatch.setitem(sys.modules, name, None)
-    monkeypatch.delitem(sys.modules, "edgenmt.runtime.backends.webgpu", raising=False)
-    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CPUExecutionProvider"])
+pytestmark = pytest.mark.usefixtures("no_gpu_libraries")
 
 
 @pytest.fixture
-def _cuda_that_runs_on_the_cpu(monkeypatch):
+def _cuda_that_runs_on_the_cpu(no_gpu_libraries, monkeypatch):
     """As onnxruntime-gpu does without a GPU."""
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
     monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: print("Failed to load"))
@@ -84,51 +72,3 @@ def test_an_fp16_export_builds_where_it_can_and_else_names_the_command(board, tm
     assert CliRunner().invoke(app, command).stdout.count("is ready") == 2
     monkeypatch.setitem(sys.modules, "tensorrt", None)
     assert f"on the device, run: edgenmt build '{tmp_path}/my bundle'\n" in CliRunner().invoke(app, command).stderr
-
-
-def test_doctor_runs_every_working_backend(board, random_model):
-    done = CliRunner().invoke(app, ["doctor", str(random_model.fp16), "--json"])
-    report = json.loads(done.stdout)
-    assert (done.exit_code, report["ok"]) == (0, True)
-    statuses = {name: check["status"] for name, check in report["checks"].items()}
-    assert statuses == {"bundle": "ok", "tensorrt": "ok", "cuda": "unavailable", "webgpu": "unavailable", "cpu": "ok"}
-    assert "of 63 predictions" in report["checks"]["tensorrt"]["detail"]
-    assert [report["versions"][name] for name in ("cuda", "tensorrt")] == ["12.6", "tensorrt 10.3.0"]
-
-
-def test_doctor_catches_a_gpu_that_computes_wrongly(board, monkeypatch):
-    step = Runner.step
-    monkeypatch.setattr(Runner, "step", lambda *given: (found := step(*given))._replace(ids=found.ids[:, ::-1]))
-    done = CliRunner().invoke(app, ["doctor", str(TINY_BUNDLE)])
-    assert done.exit_code == 1
-    assert [line.split()[0] for line in done.stdout.splitlines() if "failed:" in line] == ["tensorrt"]
-
-
-def test_doctor_names_a_damaged_file_and_clashing_packages(tmp_path, monkeypatch):
-    bundle = shutil.copytree(TINY_BUNDLE, tmp_path / "bundle")
-    (bundle / "decoder_step.onnx").write_bytes(b"")
-    monkeypatch.setattr(system.metadata, "version", lambda package: "1.23")
-    report = examine(bundle, BackendSettings())
-    assert not report.ok
-    assert "decoder_step.onnx does not match its checksum" in report.checks["bundle"].detail
-    assert "pip uninstall onnxruntime onnxruntime-gpu" in report.checks["packages"].detail
-
-
-def test_a_jetsons_versions_are_read(tmp_path):
-    made_up = {
-        "proc/device-tree/model": "NVIDIA Jetson Orin Nano Developer Kit\0",
-        "etc/nv_tegra_release": "# R36 (release), REVISION: 4.3, GCID: 1, BOARD: generic\n",
-        "var/lib/dpkg/status": "Package: a\nVersion: 1\n\nPackage: nvidia-jetpack\nSection: meta\nVersion: 6.2+b77\n",
-        "proc/driver/nvidia/version": "NVRM version: NVIDIA UNIX Open Kernel Module for aarch64  540.4.0  Release\n",
-    }
-    assert system.describe_system(0, tmp_path)["board"] is None
-    for name, text in made_up.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    found = system.describe_system(0, tmp_path)
-    assert [found[name] for name in ("board", "jetpack", "jetson-linux", "driver")] == [
-        "NVIDIA Jetson Orin Nano Developer Kit",
-        "6.2+b77",
-        "36.4.3",
-        "540.4.0",
-    ]

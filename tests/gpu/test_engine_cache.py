@@ -11,7 +11,7 @@ from edgenmt.runtime import BackendError, Translator
 from edgenmt.runtime.apps.build import build_engines
 from edgenmt.runtime.backends.tensorrt.cache import default_cache_dir
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
-from tests.tiny_models import TINY_BUNDLE
+from tests.tiny_models import ROOT, TINY_BUNDLE
 
 
 def builds_needed(board, bundle=TINY_BUNDLE, **arguments):
@@ -75,6 +75,21 @@ def test_a_copied_cache_serves_a_copied_bundle_and_neither_is_written_to(board, 
     before = {path: path.stat().st_mtime_ns for path in copies.rglob("*")}
     assert builds_needed(board, bundle, cache_dir=cache) == 0
     assert {path: path.stat().st_mtime_ns for path in copies.rglob("*")} == before
+
+
+@pytest.mark.parametrize(
+    ("architecture", "names"),
+    [
+        ("subword", ["e28fa98377e7622c3bc4", "dcabe855c041a7fa2426"]),
+        ("char", ["c8a4dbdd4183c7b450c6", "f5d99a3c2093b8bc7d36", "7b5b0e442998cb7574c8"]),
+    ],
+)
+def test_engines_that_a_release_cached_are_still_found(board, monkeypatch, architecture, names):
+    """A board that may not build would otherwise stop translating at an upgrade. These are the names that it gave."""
+    monkeypatch.setattr("platform.system", lambda: "Linux")
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    engines = build_engines(ROOT / "tests" / "fixtures" / "v2" / architecture / "bundle", Limits())
+    assert [engine.stem for engine in engines] == names
 
 
 def test_damaged_limits_are_reported(board, engine_cache, caplog):

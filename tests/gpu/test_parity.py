@@ -45,7 +45,7 @@ def test_no_large_tensor_leaves_a_webgpu_device(random_model, monkeypatch, tmp_p
     monkeypatch.setattr(onnxruntime, "SessionOptions", profiled_options)
     with Translator(random_model.fp16, backend="webgpu") as translator:
         translator.translate("sal y pan", beam_size=2, max_decoding_length=3)
-        events = json.loads(Path(translator._running().backend.sessions.decoder.end_profiling()).read_text())
+        events = json.loads(Path(translator._running().backend.step.session.end_profiling()).read_text())
     nodes = [event["args"] for event in events if "provider" in event.get("args", {})]
     on_host = [node for node in nodes if node["provider"] == "CPUExecutionProvider" or "Memcpy" in node["op_name"]]
     assert len(on_host) < len(nodes) / 2

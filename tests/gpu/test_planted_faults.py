@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from edgenmt.runtime import Translator
+from edgenmt.runtime.backends.tensorrt import driver
 from edgenmt.runtime.backends.tensorrt.driver import Device
 from edgenmt.runtime.backends.tensorrt.engine import Engine
 from edgenmt.runtime.backends.tensorrt.launch import Launch
@@ -32,9 +33,9 @@ def _allocate_half(device, size, allocate=Device.allocate):
     return allocate(device, size // 2)
 
 
-def _skip_waiting_for_steps(launch, inputs, with_extras=False, run=Launch.run):
+def _skip_waiting_for_steps(launch, uploads, with_requested=False, run=Launch.run):
     if not launch._replay:
-        return run(launch, inputs, with_extras)
+        return run(launch, uploads, with_requested)
     launch._replay()
     return {name: view.copy() for name, view in launch._outputs.items()}
 
@@ -46,6 +47,7 @@ def _bucket_too_long(limits, *sizes, bucket=Limits.bucket):
 FAULTS = {
     "outside the profile": (Limits, "bucket", _bucket_too_long),
     "unset buffer": after(Launch, "_place", lambda launch: launch._addresses.pop("attended", None)),
+    "misaligned address": (driver, "ALIGNMENT", 64),
     "undersized buffer": (Device, "allocate", _allocate_half),
     "wrong dtype": after(Engine, "_stage", lambda engine: engine.types.update(tokens=np.dtype(np.float32))),
     "unwritten values in the state": (Device, "spread", lambda *arguments: None),

@@ -7,11 +7,12 @@ import pytest
 
 from edgenmt.runtime import BackendError, InputError, TranslationTimeoutError, Translator
 from edgenmt.runtime.apps.build import build_engines
-from edgenmt.runtime.backends.tensorrt.driver import Device
+from edgenmt.runtime.backends.tensorrt.driver import Device, primary_context
+from edgenmt.runtime.backends.tensorrt.launch import Launch
 from edgenmt.runtime.backends.tensorrt.runner import Runner
 from edgenmt.runtime.backends.tensorrt.shapes import Bucket, Limits, with_bans
 from tests.gpu.parity import assert_same_as_cpu
-from tests.tiny_models import SOURCES, TINY_BUNDLE
+from tests.tiny_models import ROOT, SOURCES, TINY_BUNDLE
 
 TEXT = "Un perro tiene pan."
 
@@ -22,6 +23,14 @@ def test_tensorrt_rtx_runs_too(random_model, board):
     with Translator(random_model.fp32) as translator:
         assert (translator.backend, translator.backend_reason) == ("tensorrt", "the first choice")
         assert_same_as_cpu(translator, random_model.fp32)
+
+
+@pytest.mark.parametrize(
+    "bundle", sorted(ROOT.glob("tests/fixtures/v*/*/bundle")), ids=lambda path: str(path.parts[-3:-1])
+)
+def test_released_bundles_run(board, bundle):
+    with Translator(bundle, backend="tensorrt") as translator:
+        assert translator.translate("Un perro ve sal.\nUn perro tiene pan.") == "A dog sees salt.\nA dog has bread."
 
 
 def test_work_beyond_the_profile_is_split(random_model, board):
@@ -96,8 +105,8 @@ def test_a_steps_traffic_does_not_grow_with_vocabulary_or_hidden_size(board, mon
             translator.translate(TEXT, beam_size=5)
         assert len(costs[bundle]) > 3
         for cost in costs[bundle][1:]:
-            # Up: tokens, parents and scores in 256 bytes each, and 5 x 16 bans. Down: scores, ids and 5 positions.
-            assert cost == {"cuGraphLaunch": 1, "cuStreamSynchronize": 1, "up": 768 + 320, "down": 512 + 20}
+            # Up: tokens, parents and scores in 256 bytes each, and 5 x 16 bans. Down: scores, positions and 10 ids.
+            assert cost == {"cuGraphLaunch": 1, "cuStreamSynchronize": 1, "up": 768 + 320, "down": 512 + 40}
 
 
 def test_threads_take_turns(board):
@@ -136,6 +145,29 @@ def test_closing_or_dropping_a_translator_frees_everything(board):
     board.check_nothing_leaked()
 
 
+def test_the_primary_context_is_retained_once_across_builds_and_translators(board):
+    build_engines(TINY_BUNDLE, Limits())
+    for _ in range(2):
+        with Translator(TINY_BUNDLE, backend="tensorrt") as translator:
+            translator.translate(TEXT, beam_size=9)
+    assert board.cuda.calls["cuDevicePrimaryCtxRetain"] == board.cuda.retained == 1
+
+
+def test_a_large_batch_embeds_only_a_few_spelled_words_unless_it_has_more(models, board, monkeypatch):
+    run, rows = Launch.run, set()
+
+    def recording_run(launch, uploads, *arguments):
+        if "tokens" in uploads:
+            rows.add((len(uploads["spellings"]) > 16, len(launch._inputs["spellings"])))
+        return run(launch, uploads, *arguments)
+
+    monkeypatch.setattr(Launch, "run", recording_run)
+    folder = models / "char-of-two-words" / "fp32"  # it spells at most steps
+    with Translator(folder, backend="tensorrt") as translator:
+        assert_same_as_cpu(translator, folder, SOURCES[:4] * 8, beam_size=3)
+    assert rows == {(False, 16), (True, 160)}
+
+
 def test_every_cuda_status_is_checked(board, caplog):
     def translate():
         with Translator(TINY_BUNDLE, backend="tensorrt") as translator:
@@ -143,10 +175,11 @@ def test_every_cuda_status_is_checked(board, caplog):
 
     def restart_the_board():
         board.cuda.__init__()
+        primary_context.cache_clear()
         board.trt.state.live.clear()
 
     translate()
-    board.cuda.calls.clear()
+    restart_the_board()
     translate()
     used = dict(board.cuda.calls)
     assert set(used) == {name for name in dir(board.cuda) if name.startswith("cu")}

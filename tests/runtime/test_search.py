@@ -5,9 +5,10 @@ import pytest
 
 from edgenmt.runtime import Translator
 from edgenmt.runtime.backends import open_backend
-from edgenmt.runtime.backends.base import BackendSettings, Hypotheses
+from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.shortlisted import ShortlistedSteps
 from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.search.batch_feed import step_uploads
 from edgenmt.runtime.text.reserved import BOS
 from tests.reference_model import UNKNOWN, ReferenceModel
 from tests.reference_search import beam_search, exhaustive_search
@@ -130,18 +131,18 @@ def test_equal_candidates_go_to_the_earlier_slot(random_model):
     source = tokenizer.pack_sources([tokenizer.source.encode("sal")])
     with open_backend("cpu", bundle, BackendSettings()).decode(source, 3) as decoding:
         found = decoding.step(
-            Hypotheses(zeros + BOS, zeros, zeros.astype(np.float32), zeros[..., None], spellings), 3, False
+            step_uploads(zeros + BOS, zeros, zeros.astype(np.float32), zeros[..., None], spellings, 3), False
         )
-    assert (found.ids[0] // len(tokenizer.target.tokens)).tolist() == [0, 1, 2]
+    assert (found["best_ids"][0] // len(tokenizer.target.tokens)).tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("beam", [1, 5])
 def test_finished_sentences_leave_the_batch_and_beams_share_memory(starter, monkeypatch, beam):
     sizes, step = [], ShortlistedSteps.step
 
-    def recording_step(self, hypotheses, *arguments):
-        sizes.append((len(hypotheses.tokens), len(self._inputs["values"])))
-        return step(self, hypotheses, *arguments)
+    def recording_step(self, uploads, *arguments):
+        sizes.append((len(uploads["tokens"]), len(self.resident["values"])))
+        return step(self, uploads, *arguments)
 
     monkeypatch.setattr(ShortlistedSteps, "step", recording_step)
     starter.translate_batch(

@@ -25,7 +25,9 @@ def require(condition, fault):
 class Allocation:
     def __init__(self, size, address=None):
         self.pinned, self.freed = address is None, False
-        self.data = np.full(size, POISON, np.uint8)
+        # CUDA promises no alignment for host memory, so it gets less than TensorRT needs.
+        block = np.full(size + 256, POISON, np.uint8)
+        self.data = block[(64 - block.ctypes.data) % 256 :][:size]
         self.address = self.data.ctypes.data if self.pinned else address
 
 
@@ -68,7 +70,9 @@ class StandInDriver:
 
     def check_nothing_leaked(self):
         require(all(allocation.freed for allocation in self.allocations), "leak of memory")
-        require(not (self.streams or self.graphs or self.retained or self.stack), "leak of a stream, graph or context")
+        require(
+            not (self.streams or self.graphs or self.retained > 1 or self.stack), "leak of a stream, graph or context"
+        )
 
     def region(self, address, size, pinned=False):
         for allocation in self.allocations:
@@ -143,13 +147,9 @@ class StandInDriver:
 
     @_api(needs_context=False)
     def cuDevicePrimaryCtxRetain(self, device):
+        """There is no release: CUDA would reset the context at the last one, under TensorRT's feet."""
         self.retained += 1
         return "context"
-
-    @_api(needs_context=False)
-    def cuDevicePrimaryCtxRelease(self, device):
-        self.retained -= 1
-        require(self.retained >= 0, "use after free of the context")
 
     @_api(needs_context=False)
     def cuCtxPushCurrent(self, context):

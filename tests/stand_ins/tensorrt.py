@@ -184,7 +184,7 @@ def stand_in_tensorrt(gpu, name="tensorrt", version="10.3.0"):
 
         def set_tensor_address(self, name, memory):
             require(name in self._engine._types, "no such tensor")
-            require(name == _SHAPE_INPUT or memory % 256 == 0, "misaligned address")
+            require(memory % 256 == 0, "misaligned address")
             self._addresses[name] = memory
             return True
 

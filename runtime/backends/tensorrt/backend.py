@@ -5,9 +5,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-import numpy as np
-
-from edgenmt.runtime.backends.base import Capacity, Hypotheses, LoneDecoder
+from edgenmt.runtime.backends.base import Capacity, LoneDecoder, Shape
 from edgenmt.runtime.backends.masking import MaskedDecoding
 from edgenmt.runtime.backends.tensorrt.driver import Device, Gpu
 from edgenmt.runtime.backends.tensorrt.runner import Runner
@@ -15,6 +13,7 @@ from edgenmt.runtime.backends.tensorrt.shapes import GraphShapes, Limits
 from edgenmt.runtime.backends.tensorrt.store import EngineStore
 from edgenmt.runtime.bundle import Bundle
 from edgenmt.runtime.errors import BackendError
+from edgenmt.runtime.graphs import encoder_uploads
 from edgenmt.runtime.text.tokenizer import TokenBatch
 
 
@@ -33,23 +32,27 @@ class TensorRtBackend:
     def capacity(self, beam_size: int) -> Capacity:
         return self._limits.for_beam(beam_size).capacity
 
+    def fixed_shapes(self) -> list[Shape]:
+        return [Shape(bucket.batch, bucket.beam, bucket.source) for bucket in self._limits.buckets()]
+
     @contextmanager
     def decode(self, source: TokenBatch, beam_size: int) -> Iterator[MaskedDecoding]:
         limits = self._limits.for_beam(beam_size)
         bucket = limits.bucket(len(source.ids), beam_size, source.ids.shape[1])
         with self._reserve(limits) as runner:
-            runner.encode(source, bucket)
-            yield MaskedDecoding(runner, source.lengths, bucket.batch, bucket.beam)
+            runner.encode(encoder_uploads(source), bucket)
+            yield MaskedDecoding(self._bundle.graphs.step, runner, source, bucket.batch, bucket.beam)
 
     def warmup(self) -> None:
         """Run, and so capture, every usual shape."""
-        zeros = np.zeros((1, 1), np.int32)
         with self._reserve(self._limits) as runner:
             for bucket in self._limits.buckets():
-                runner.encode(TokenBatch(zeros, zeros[0] + 1, zeros), bucket)
-                runner.step(Hypotheses(zeros, zeros, zeros.astype(np.float32), zeros[None], zeros), 1, False)
-                if self._bundle.tokenizer.speller:
-                    runner.spell_step(zeros[0], zeros[0], first=True)
+                runner.warm_up(bucket)
+
+    def activation_bytes(self) -> dict[str, int]:
+        """The activation memory that each engine asks for, by its graph's file."""
+        with self._reserve(self._limits) as runner:
+            return {file: engine.activation_size for file, engine in runner.engines.items()}
 
     def close(self) -> None:
         with self._lock, ExitStack() as closing:

@@ -11,6 +11,7 @@ from edgenmt.runtime.backends.tensorrt.driver import Device, Gpu
 from edgenmt.runtime.backends.tensorrt.library import TURING, Library
 from edgenmt.runtime.backends.tensorrt.shapes import GraphShapes
 from edgenmt.runtime.errors import BackendError
+from edgenmt.runtime.graphs import Graph
 
 logger = logging.getLogger(__name__)
 
@@ -28,40 +29,40 @@ class EngineBuilder:
         """The GPUs that its engines run on."""
         return str(self._gpu or "any RTX GPU from Ampere on")
 
-    def build(self, name: str, graph: bytes, shapes: GraphShapes) -> bytes:
+    def build(self, graph: Graph, content: bytes, shapes: GraphShapes) -> bytes:
         """Builds on another thread: Ctrl-C cannot reach Python while TensorRT has the main one."""
-        logger.info(f"building {name} with {self._library.version} for {self.target}")
+        logger.info(f"building {graph.file} with {self._library.version} for {self.target}")
         started, cancelled, phases = time.monotonic(), threading.Event(), list[str]()
         with ThreadPoolExecutor(1) as pool:
             try:
-                job = pool.submit(self._compile, name, graph, shapes, _monitor(self._library.trt, cancelled, phases))
+                job = pool.submit(self._compile, graph, content, shapes, _monitor(self._library.trt, cancelled, phases))
                 while wait([job], _REPORT_SECONDS).not_done:
-                    logger.info(": ".join([f"{name}, {time.monotonic() - started:.0f} s", *phases[:2]]))
+                    logger.info(": ".join([f"{graph.file}, {time.monotonic() - started:.0f} s", *phases[:2]]))
             finally:
                 cancelled.set()
         return job.result()
 
-    def _compile(self, name: str, graph: bytes, shapes: GraphShapes, monitor: Any) -> bytes:
+    def _compile(self, graph: Graph, content: bytes, shapes: GraphShapes, monitor: Any) -> bytes:
         with ExitStack() as stack:
             if self._gpu:
                 device = Device(self._gpu)
                 stack.callback(device.close)
                 stack.enter_context(device.current())
             try:
-                return self._serialize(name, graph, shapes, monitor)
+                return self._serialize(graph, content, shapes, monitor)
             except TypeError as error:  # what the bindings raise when TensorRT cannot make an object
                 raise self._library.start_failure() from error
 
-    def _serialize(self, name: str, graph: bytes, shapes: GraphShapes, monitor: Any) -> bytes:
+    def _serialize(self, graph: Graph, content: bytes, shapes: GraphShapes, monitor: Any) -> bytes:
         library, trt = self._library, self._library.trt
         builder = trt.Builder(library.logger)
         network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
         parser = trt.OnnxParser(network, library.logger)
-        if not parser.parse(graph):
+        if not parser.parse(content):
             cause = " / ".join(" ".join(parser.get_error(index).desc().split()) for index in range(parser.num_errors))
-            raise BackendError(f"{library.version} cannot read {name} ({cause}); upgrade TensorRT")
+            raise BackendError(f"{library.version} cannot read {graph.file} ({cause}); upgrade TensorRT")
 
-        profile, ranges = shapes.profile(name), builder.create_optimization_profile()
+        profile, ranges = shapes.profile(graph), builder.create_optimization_profile()
         inputs = [tensors.uploads | tensors.resident_inputs for tensors in profile]
         for tensor in inputs[0]:
             ranges.set_shape(tensor, *(group[tensor] for group in inputs))
@@ -69,21 +70,25 @@ class EngineBuilder:
             ranges.set_shape_input(tensor, *([tensors.shape_inputs[tensor]] for tensors in profile))
 
         config = builder.create_builder_config()
-        config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, shapes.limits.workspace_mb << 20)
+        self._configure(config, shapes.limits.workspace_mb)
+        config.progress_monitor = monitor
+        if config.add_optimization_profile(ranges) < 0:
+            raise library.failure(f"take the shapes of {graph.file}")
+        engine = builder.build_serialized_network(network, config)
+        if engine is None:
+            raise library.failure(f"build {graph.file}", "run `edgenmt build` with lower limits or more --workspace-mb")
+        return bytes(engine)
+
+    def _configure(self, config: Any, workspace_mb: int) -> None:
+        trt = self._library.trt
+        config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace_mb << 20)
         config.clear_flag(trt.BuilderFlag.TF32)  # it would round fp32 products to 10 bits
         config.max_aux_streams = 0  # the graphs are small, and each extra stream needs activation memory of its own
-        config.progress_monitor = monitor
-        if library.is_rtx:
+        if self._library.is_rtx:
             config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # else it cannot be captured
             if self._gpu:
                 config.num_compute_capabilities = 1
                 config.set_compute_capability(trt.ComputeCapability.SM75, 0)
-        if config.add_optimization_profile(ranges) < 0:
-            raise library.failure(f"take the shapes of {name}")
-        engine = builder.build_serialized_network(network, config)
-        if engine is None:
-            raise library.failure(f"build {name}", "run `edgenmt build` with lower limits or more --workspace-mb")
-        return bytes(engine)
 
 
 def _monitor(trt: Any, cancelled: threading.Event, phases: list[str]) -> Any:

@@ -5,6 +5,7 @@ while the driver is always the board's own.
 """
 
 import ctypes
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
@@ -14,6 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgenmt.runtime.errors import BackendError
+
+ALIGNMENT = 256  # bytes; TensorRT requires it of every tensor's address, on the host too
 
 
 class Gpu(NamedTuple):
@@ -57,16 +60,10 @@ class Device:
     def __init__(self, gpu: Gpu) -> None:
         self._cuda = cuda = import_module("cuda.bindings.driver")
         self._owned = ExitStack()
-        self._device = _call(cuda.cuDeviceGet, gpu.number)
-        # TensorRT and the host's other CUDA libraries share the primary context.
-        self._context = _call(cuda.cuDevicePrimaryCtxRetain, self._device)
-        try:
-            with self.current():
-                # A blocking stream would wait for the host's work on the default one.
-                self._stream = _call(cuda.cuStreamCreate, int(cuda.CUstream_flags.CU_STREAM_NON_BLOCKING))
-        except BackendError:
-            _call(cuda.cuDevicePrimaryCtxRelease, self._device)
-            raise
+        self._context = primary_context(gpu.number)
+        with self.current():
+            # A blocking stream would wait for the host's work on the default one.
+            self._stream = _call(cuda.cuStreamCreate, int(cuda.CUstream_flags.CU_STREAM_NON_BLOCKING))
         self._owned.callback(_call, cuda.cuStreamDestroy, self._stream)
         self.stream_handle = int(self._stream)
 
@@ -85,8 +82,10 @@ class Device:
         return int(pointer)
 
     def allocate_pinned(self, size: int) -> Pinned:
-        address = int(_call(self._cuda.cuMemHostAlloc, max(size, 1), 0))
-        self._owned.callback(_call, self._cuda.cuMemFreeHost, address)
+        # CUDA promises an alignment only for device memory.
+        start = int(_call(self._cuda.cuMemHostAlloc, size + ALIGNMENT, 0))
+        self._owned.callback(_call, self._cuda.cuMemFreeHost, start)
+        address = start + -start % ALIGNMENT
         return Pinned(address, np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(address)), np.uint8))
 
     def on_close(self, release: Callable[[], None]) -> None:
@@ -129,11 +128,19 @@ class Device:
         return lambda: _call(cuda.cuGraphLaunch, executable, self._stream)
 
     def close(self) -> None:
-        try:
-            with self.current(), self._owned:
-                self.synchronize()
-        finally:
-            _call(self._cuda.cuDevicePrimaryCtxRelease, self._device)
+        with self.current(), self._owned:
+            self.synchronize()
+
+
+@functools.cache
+def primary_context(number: int) -> Any:
+    """A GPU's primary context, which TensorRT and the host's other CUDA libraries share.
+
+    It is retained until the process ends. CUDA resets it at its last release, which would destroy what TensorRT keeps
+    in it from one build or engine to the next.
+    """
+    cuda = import_module("cuda.bindings.driver")
+    return _call(cuda.cuDevicePrimaryCtxRetain, _call(cuda.cuDeviceGet, number))
 
 
 def _call(function: Callable[..., tuple[Any, ...]], *arguments: object) -> Any:

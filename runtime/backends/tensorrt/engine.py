@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgenmt.runtime.backends.tensorrt.driver import Device, Pinned
+from edgenmt.runtime.backends.tensorrt.driver import ALIGNMENT, Device, Pinned
 from edgenmt.runtime.backends.tensorrt.library import Library
 from edgenmt.runtime.backends.tensorrt.shapes import Shapes, Tensors
-
-_ALIGNMENT = 256  # of every tensor's address
 
 
 class Staging(NamedTuple):
@@ -40,6 +38,12 @@ class Engine:
         self.uploads, self.downloads, self.on_request = map(
             self._stage, (largest.uploads, largest.downloads, largest.on_request)
         )
+        # TensorRT reads these on the host. All of the engine's shapes share them, since only one runs at a time.
+        self.shape_inputs = {name: device.allocate_pinned(self.size(name, (1,))) for name in largest.shape_inputs}
+
+    def write_shape_inputs(self, values: Mapping[str, int]) -> None:
+        for name, value in values.items():
+            self.shape_inputs[name].content.view(self.types[name])[0] = value
 
     def size(self, name: str, shape: tuple[int, ...]) -> int:
         return math.prod(shape) * self.types[name].itemsize
@@ -48,7 +52,7 @@ class Engine:
         """Each tensor's offset in a staging buffer, and where the last one ends."""
         offsets, end = {}, 0
         for name, shape in shapes.items():
-            offsets[name] = -(-end // _ALIGNMENT) * _ALIGNMENT
+            offsets[name] = -(-end // ALIGNMENT) * ALIGNMENT
             end = offsets[name] + self.size(name, shape)
         return offsets, end
 

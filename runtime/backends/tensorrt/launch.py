@@ -1,55 +1,51 @@
 """One engine at one shape: a context whose shapes and addresses never change, so that it can be a CUDA graph."""
 
 import logging
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edgenmt.runtime.backends.tensorrt.engine import Engine, Staging
 from edgenmt.runtime.backends.tensorrt.shapes import Shapes, Tensors
 from edgenmt.runtime.errors import BackendError
+from edgenmt.runtime.graphs import Arrays, Graph, Role, next_name
 
 logger = logging.getLogger(__name__)
 
-Arrays = dict[str, NDArray[Any]]
-
 
 class Launch:
-    def __init__(self, engine: Engine, tensors: Tensors, activations: int, capture: bool) -> None:
-        self._engine, self._device, self._wants_capture = engine, engine.device, capture
+    def __init__(self, engine: Engine, graph: Graph, tensors: Tensors, activations: int, capture: bool) -> None:
+        self._engine = engine
+        self._device = engine.device
+        self._wants_capture = capture
         self._replay: Callable[[], None] | None = None
         self._addresses = dict(engine.resident)
+        self._padding = {tensor.name: tensor.padding for tensor in graph.inputs_of(Role.UPLOAD)}
         self._inputs, self._upload_size = self._place(tensors.uploads, engine.uploads)
         self._outputs, self._download_size = self._place(tensors.downloads, engine.downloads)
         self._on_request, self._request_size = self._place(tensors.on_request, engine.on_request)
         # An engine may not write where it reads, and swapping two buffers would need a second graph.
         self._carried = [
-            (engine.resident[name], engine.resident[f"next_{name}"], engine.size(name, shape))
-            for name, shape in tensors.resident_inputs.items()
-            if f"next_{name}" in tensors.resident_outputs
+            (engine.resident[name], engine.resident[next_name(name)], engine.size(name, tensors.resident_inputs[name]))
+            for name in (tensor.name for tensor in graph.inputs_of(Role.STATE))
         ]
-        self._shape_values = {
-            name: np.array([value], engine.types[name]) for name, value in tensors.shape_inputs.items()
-        }
+        self._shape_inputs = tensors.shape_inputs
         self._context = engine.new_context()
         self._device.on_close(self._close)
         self._bind(tensors, activations)
 
-    def run(self, inputs: Mapping[str, NDArray[Any] | None], with_extras: bool = False) -> Arrays:
-        """Pads the inputs with zeros. Waits once, and returns copies."""
+    def run(self, uploads: Arrays, with_requested: bool = False) -> Arrays:
+        """Pad the uploads to this shape, run the engine, wait once, and return copies of the downloads."""
         device, engine = self._device, self._engine
-        engine.uploads.host.content[: self._upload_size] = 0
         for name, view in self._inputs.items():
-            array = inputs[name]
-            assert array is not None
-            view[tuple(map(slice, array.shape))] = array
+            view.fill(self._padding[name])
+            view[tuple(map(slice, uploads[name].shape))] = uploads[name]
+        engine.write_shape_inputs(self._shape_inputs)
         (self._replay or self._enqueue)()
-        if with_extras:
+        if with_requested:
             device.download(engine.on_request.host.address, engine.on_request.device, self._request_size)
         device.synchronize()
-        views = self._outputs | self._on_request if with_extras else self._outputs
+        views = self._outputs | self._on_request if with_requested else self._outputs
         outputs = {name: view.copy() for name, view in views.items()}
         if self._wants_capture:  # TensorRT finishes setting a shape up in its first run, so capture follows that
             self._capture()
@@ -87,7 +83,8 @@ class Launch:
         for name, shape in (tensors.uploads | tensors.resident_inputs).items():
             if not self._context.set_input_shape(name, shape):
                 raise library.failure(f"give {name} the shape {shape}")
-        on_host = {name: value.ctypes.data for name, value in self._shape_values.items()}
+        self._engine.write_shape_inputs(self._shape_inputs)  # the outputs' shapes depend on them
+        on_host = {name: pinned.address for name, pinned in self._engine.shape_inputs.items()}
         for name, address in (self._addresses | on_host).items():
             if not self._context.set_tensor_address(name, address):
                 raise library.failure(f"bind {name}")

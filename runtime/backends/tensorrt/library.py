@@ -32,6 +32,8 @@ class Library:
                     errors.append(" ".join(message.split()))
                 elif int(severity) == int(module.ILogger.WARNING):
                     logger.warning(f"TensorRT: {message}")
+                else:
+                    logger.debug("TensorRT: %s", message)
 
         self.logger = Logger()
 

@@ -2,25 +2,22 @@
 
 import numpy as np
 
-from edgenmt.runtime.arrays import Ints
-from edgenmt.runtime.backends.base import Candidates, Hypotheses
 from edgenmt.runtime.backends.tensorrt.driver import Device
 from edgenmt.runtime.backends.tensorrt.engine import Engine
 from edgenmt.runtime.backends.tensorrt.launch import Launch
-from edgenmt.runtime.backends.tensorrt.shapes import Bucket, GraphShapes, with_bans
+from edgenmt.runtime.backends.tensorrt.shapes import Bucket, GraphShapes, with_bans, with_words
 from edgenmt.runtime.backends.tensorrt.store import EngineStore
-from edgenmt.runtime.bundle import CHAR_DECODER_STEP_FILE, DECODER_STEP_FILE, ENCODER_FILE
-from edgenmt.runtime.text.tokenizer import TokenBatch
-
-_MEMORY = ("keys", "values", "mask")
+from edgenmt.runtime.graphs import Arrays, Graph, Role, Tensor
 
 
 class Runner:
     """Holds one batch at a time. All that it makes belongs to `device`, and is freed with it."""
 
     def __init__(self, store: EngineStore, shapes: GraphShapes, device: Device) -> None:
-        self._shapes, self._device = shapes, device
-        self._engines: dict[str, Engine] = {}
+        self._shapes = shapes
+        self._graphs = shapes.graphs
+        self._device = device
+        self.engines: dict[str, Engine] = {}  # by graph file
         self._launches: dict[tuple[str, Bucket], Launch] = {}
         self._bucket = shapes.limits.largest
         try:
@@ -28,58 +25,71 @@ class Runner:
         except TypeError as error:  # what the bindings raise when TensorRT cannot make an object
             raise store.library.start_failure() from error
         device.on_close(self._close)
-        memory: dict[str, int] = {}
-        for file in shapes.files:
-            largest = shapes.tensors(file, shapes.limits.largest)
-            self._engines[file] = Engine(
-                store.library, device, store.load(self._runtime, file, shapes), largest, memory
-            )
-            memory = {name: self._engines[ENCODER_FILE].resident[name] for name in _MEMORY}
+        memory: dict[str, int] = {}  # addresses
+        for graph in shapes.graphs.portable:
+            loaded = store.load(self._runtime, graph, shapes)
+            engine = Engine(store.library, device, loaded, shapes.tensors(graph, shapes.limits.largest), memory)
+            self.engines[graph.file] = engine
+            memory |= {tensor.name: engine.resident[tensor.name] for tensor in graph.outputs_of(Role.MEMORY)}
         # Only one context runs at a time, so all share one block.
-        self._activations = device.allocate(max(engine.activation_size for engine in self._engines.values()))
+        self._activations = device.allocate(max(engine.activation_size for engine in self.engines.values()))
 
-    def encode(self, source: TokenBatch, bucket: Bucket) -> None:
+    def encode(self, uploads: Arrays, bucket: Bucket) -> None:
         self._bucket = bucket
-        lengths = np.ones(bucket.batch, np.int32)  # a spare row is one padding token
-        lengths[: len(source.lengths)] = source.lengths
-        inputs = {"source": source.ids, "lengths": lengths, "spellings": source.spellings}
-        self._launch(ENCODER_FILE, bucket._replace(beam=1)).run(inputs)
+        self._launch(self._graphs.encoder, bucket._replace(beam=1)).run(uploads)
         # The first state goes into slot 0 of each beam, so that the first step has the same shape as the others.
-        encoder, decoder = self._engines[ENCODER_FILE], self._engines[DECODER_STEP_FILE]
-        for name in "hco":
-            size = self._state_size
-            self._device.spread(decoder.resident[name], encoder.resident[name], bucket.batch, size, size * bucket.beam)
+        for tensor in self._graphs.step.inputs_of(Role.STATE):
+            target, source, size = self._initial_state(tensor, self._graphs.step, self._graphs.encoder)
+            self._device.spread(target, source, bucket.batch, size, size * bucket.beam)
 
-    def step(self, hypotheses: Hypotheses, count: int, with_attention: bool) -> Candidates:
-        """Gives twice the beam's candidates, whatever the `count`."""
-        launch = self._launch(DECODER_STEP_FILE, with_bans(self._bucket, hypotheses.banned.shape[2]))
-        found = launch.run(hypotheses._asdict(), with_attention)
-        return Candidates(found["best_scores"], found["best_ids"], found["attended"], found.get("attention"))
+    def step(self, uploads: Arrays, with_requested: bool) -> Arrays:
+        """Gives twice the beam's candidates, however many are asked for."""
+        sizes = self._graphs.step.axis_sizes(uploads)
+        bucket = with_bans(self._bucket, sizes["bans"])
+        if "words" in sizes:
+            bucket = with_words(bucket, sizes["words"])
+        return self._launch(self._graphs.step, bucket).run(uploads, with_requested)
 
-    def spell_step(self, characters: Ints, parents: Ints, first: bool) -> Ints:
-        batch, beam = self._bucket[:2]
+    def spell_step(self, uploads: Arrays, first: bool) -> Arrays:
+        graph, (batch, beam) = self._graphs.char_step, self._bucket[:2]
+        assert graph
         if first:
-            o = self._engines[DECODER_STEP_FILE].resident["o"]
-            for name in "hc":
-                self._device.copy(
-                    self._engines[CHAR_DECODER_STEP_FILE].resident[name], o, batch * beam * self._state_size
-                )
-        launch = self._launch(CHAR_DECODER_STEP_FILE, Bucket(batch, beam, source=0))
-        return launch.run({"characters": characters, "parents": parents})["next_characters"][: len(characters)]
+            for tensor in graph.inputs_of(Role.STATE):
+                target, source, size = self._initial_state(tensor, graph, self._graphs.step)
+                self._device.copy(target, source, batch * beam * size)
+        downloads = self._launch(graph, Bucket(batch, beam, source=0)).run(uploads)
+        words = graph.axis_sizes(uploads)["words"]
+        return {name: array[:words] for name, array in downloads.items()}
 
-    @property
-    def _state_size(self) -> int:
-        return self._engines[DECODER_STEP_FILE].size("h", (self._shapes.hidden,))
+    def warm_up(self, bucket: Bucket) -> None:
+        """Run each engine on padding alone, so that its CUDA graphs for this bucket are captured."""
+        self.encode(self._padding(self._graphs.encoder, bucket), bucket)
+        self.step(self._padding(self._graphs.step, bucket), with_requested=False)
+        if char_step := self._graphs.char_step:
+            self.step(self._padding(self._graphs.step, with_words(bucket, 1)), with_requested=False)
+            self.spell_step(self._padding(char_step, bucket), first=True)
 
-    def _launch(self, file: str, bucket: Bucket) -> Launch:
-        if (file, bucket) not in self._launches:
+    def _padding(self, graph: Graph, bucket: Bucket) -> Arrays:
+        sizes = self._shapes.axis_sizes(graph, bucket)
+        return {tensor.name: np.full(tensor.shape(sizes), tensor.padding) for tensor in graph.inputs_of(Role.UPLOAD)}
+
+    def _initial_state(self, tensor: Tensor, graph: Graph, preceding: Graph) -> tuple[int, int, int]:
+        """The address of a state input, the address of its first value, and its bytes for one hypothesis."""
+        engine = self.engines[graph.file]
+        shape = tensor.shape(self._shapes.axis_sizes(graph, self._bucket._replace(batch=1, beam=1)))
+        source = self.engines[preceding.file].resident[tensor.initial or tensor.name]
+        return engine.resident[tensor.name], source, engine.size(tensor.name, shape)
+
+    def _launch(self, graph: Graph, bucket: Bucket) -> Launch:
+        if (graph.file, bucket) not in self._launches:
             # The encoder's LSTM becomes a loop, which TensorRT may not let be captured.
-            self._launches[file, bucket] = Launch(
-                self._engines[file], self._shapes.tensors(file, bucket), self._activations, file != ENCODER_FILE
-            )
-        return self._launches[file, bucket]
+            capture = graph is not self._graphs.encoder
+            tensors = self._shapes.tensors(graph, bucket)
+            launch = Launch(self.engines[graph.file], graph, tensors, self._activations, capture)
+            self._launches[graph.file, bucket] = launch
+        return self._launches[graph.file, bucket]
 
     def _close(self) -> None:
-        for engine in self._engines.values():
+        for engine in self.engines.values():
             engine.close()
         self._runtime = None

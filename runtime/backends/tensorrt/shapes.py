@@ -1,4 +1,4 @@
-"""The shapes that engines are built for, and the few of them that are run. docs/formats.md has the graphs' tensors."""
+"""The shapes that engines are built for, and the few of them that are run."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -6,8 +6,9 @@ from itertools import product
 from typing import NamedTuple
 
 from edgenmt.runtime.backends.base import Capacity
-from edgenmt.runtime.bundle import CHAR_DECODER_STEP_FILE, DECODER_STEP_FILE, ENCODER_FILE, Bundle
+from edgenmt.runtime.bundle import Bundle
 from edgenmt.runtime.errors import InputError
+from edgenmt.runtime.graphs import Graph, Role, Tensor
 from edgenmt.runtime.options import DEFAULT_BEAM_SIZE, MAX_BEAM_SIZE, require_whole
 from edgenmt.runtime.text.sentences import MAX_SOURCE_TOKENS
 
@@ -16,6 +17,7 @@ _BATCHES = (1, 8, 32)
 _BEAMS = (1, DEFAULT_BEAM_SIZE)
 _SOURCES = (16, 48)
 _BANS = (16, 64, 1024)
+_FEW_WORDS = 16  # most steps of `char` read few spelled words, and its CNN costs nearly as much as all the rest
 _MEAN_SENTENCE_TOKENS = 64  # a full batch of the longest sentences is rare, and `char` would need much memory for it
 _LEAST_SOURCE_LIMIT = 32
 
@@ -23,10 +25,13 @@ Shapes = dict[str, tuple[int, ...]]
 
 
 class Bucket(NamedTuple):
+    """The fixed sizes that a batch is padded to."""
+
     batch: int
     beam: int
     source: int
     bans: int = _BANS[0]
+    words: int | None = None  # spelled words; None is one for each hypothesis
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,7 @@ class Limits:
         return (Bucket(*sizes) for sizes in product(*self._sizes()))
 
     def _sizes(self) -> list[list[int]]:
-        steps = zip((_BATCHES, _BEAMS, _SOURCES), self.largest, strict=False)
+        steps = zip((_BATCHES, _BEAMS, _SOURCES), self.largest[:3], strict=True)
         return [[*(size for size in sizes if size < most), most] for sizes, most in steps]
 
 
@@ -83,12 +88,17 @@ def with_bans(bucket: Bucket, bans: int) -> Bucket:
     return bucket if bans <= bucket.bans else bucket._replace(bans=_round_up(bans, _BANS))
 
 
+def with_words(bucket: Bucket, words: int) -> Bucket:
+    """The bucket with room for this many spelled words."""
+    return bucket._replace(words=_FEW_WORDS if words <= _FEW_WORDS < bucket.batch * bucket.beam else None)
+
+
 def _round_up(size: int, sizes: Iterable[int]) -> int:
     return next(step for step in sizes if step >= size)
 
 
 class Tensors(NamedTuple):
-    """One graph's tensors at one shape, by where they live."""
+    """One graph's tensors at one shape, by where they live. An engine's cache key holds these fields, in this order."""
 
     uploads: Shapes
     resident_inputs: Shapes
@@ -99,47 +109,48 @@ class Tensors(NamedTuple):
 
 
 class GraphShapes:
+    """The shapes of a bundle's tensors within one set of limits."""
+
     def __init__(self, bundle: Bundle, limits: Limits) -> None:
         speller = bundle.tokenizer.speller
-        self.files = [ENCODER_FILE, DECODER_STEP_FILE, *([CHAR_DECODER_STEP_FILE] if speller else [])]
+        self.graphs = bundle.graphs
         self.limits = limits
-        self.hidden, self._characters = bundle.info.hidden_size, speller.max_word_length if speller else None
+        self._characters = speller.max_word_length if speller else 0
 
-    def profile(self, file: str) -> list[Tensors]:
+    def profile(self, graph: Graph) -> list[Tensors]:
         """The smallest shapes, those that kernels are tuned for, and the largest."""
         limits = self.limits
         usual = limits.bucket(min(_BATCHES[1], limits.max_batch_size), min(DEFAULT_BEAM_SIZE, limits.max_beam_size), 1)
-        return [self.tensors(file, bucket) for bucket in (limits.bucket(1, 1, 1), usual, limits.largest)]
+        return [self.tensors(graph, bucket) for bucket in (limits.bucket(1, 1, 1), usual, limits.largest)]
 
-    def tensors(self, file: str, bucket: Bucket) -> Tensors:
-        (batch, beam, source, bans), hidden = bucket, self.hidden
-        memory: Shapes = {
-            "keys": (batch, hidden, source),
-            "values": (batch, source, hidden),
-            "mask": (batch, 1, source),
+    def axis_sizes(self, graph: Graph, bucket: Bucket) -> dict[str, int]:
+        """The length of each dynamic axis."""
+        hypotheses = bucket.batch * bucket.beam
+        # Each spelling step writes its state as one row for each word, and the next step reads that.
+        batch, beam = (hypotheses, 1) if graph is self.graphs.char_step else (bucket.batch, bucket.beam)
+        return {
+            "batch": batch,
+            "beam": beam,
+            "previous_beam": beam,
+            "count": 2 * beam,
+            "source": bucket.source,
+            "bans": bucket.bans,
+            "words": bucket.words or hypotheses,
+            "source_words": min(batch * bucket.source, self.limits.capacity.batch_tokens),
+            "characters": self._characters,
         }
-        if file == ENCODER_FILE:
-            words = self._spellings(min(batch * source, self.limits.capacity.batch_tokens))
-            uploads: Shapes = {"source": (batch, source), "lengths": (batch,), **words}
-            return Tensors(uploads, {}, memory | _alike("h c o", batch, 1, hidden), {}, {}, {})
-        if file == DECODER_STEP_FILE:
-            return Tensors(
-                _alike("tokens parents scores", batch, beam)
-                | _alike("banned", batch, beam, bans)
-                | self._spellings(batch * beam),
-                memory | _alike("h c o", batch, beam, hidden),
-                _alike("next_h next_c next_o", batch, beam, hidden),
-                _alike("best_scores best_ids", batch, 2 * beam) | _alike("attended", batch, beam),
-                _alike("attention", batch, beam, source),
-                {"count": 2 * beam},
-            )
-        rows = batch * beam
-        state, next_state = _alike("h c", rows, 1, hidden), _alike("next_h next_c", rows, 1, hidden)
-        return Tensors(_alike("characters parents", rows), state, next_state, _alike("next_characters", rows), {}, {})
 
-    def _spellings(self, words: int) -> Shapes:
-        return _alike("spellings", words, self._characters) if self._characters else {}
+    def tensors(self, graph: Graph, bucket: Bucket) -> Tensors:
+        sizes = self.axis_sizes(graph, bucket)
 
+        def shapes(tensors: list[Tensor]) -> Shapes:
+            return {tensor.name: tensor.shape(sizes) for tensor in tensors}
 
-def _alike(names: str, *shape: int) -> Shapes:
-    return dict.fromkeys(names.split(), shape)
+        return Tensors(
+            uploads=shapes(graph.inputs_of(Role.UPLOAD)),
+            resident_inputs=shapes(graph.inputs_of(Role.MEMORY, Role.STATE)),
+            resident_outputs=shapes(graph.outputs_of(Role.MEMORY, Role.STATE)),
+            downloads=shapes(graph.outputs_of(Role.DOWNLOAD)),
+            on_request=shapes(graph.outputs_of(Role.ON_REQUEST)),
+            shape_inputs={tensor.name: sizes[tensor.name] for tensor in graph.inputs_of(Role.SIZE)},
+        )

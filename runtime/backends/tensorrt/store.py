@@ -14,8 +14,9 @@ from edgenmt.runtime.backends.tensorrt.cache import Cache, Key
 from edgenmt.runtime.backends.tensorrt.driver import Gpu
 from edgenmt.runtime.backends.tensorrt.library import Library
 from edgenmt.runtime.backends.tensorrt.shapes import GraphShapes, Limits
-from edgenmt.runtime.bundle import DECODER_STEP_FILE, ENCODER_FILE, Bundle
+from edgenmt.runtime.bundle import Bundle
 from edgenmt.runtime.errors import BackendError
+from edgenmt.runtime.graphs import DECODER_STEP_FILE, ENCODER_FILE, Graph
 
 logger = logging.getLogger(__name__)
 
@@ -45,32 +46,32 @@ class EngineStore:
     def build_all(self, limits: Limits) -> list[Path]:
         """Build what is missing, and make these limits the bundle's."""
         shapes = GraphShapes(self._bundle, limits)
-        for file in shapes.files:
-            self._find_or_build(file, shapes)
+        for graph in shapes.graphs.portable:
+            self._find_or_build(graph, shapes)
         content = json.dumps(asdict(limits)).encode()
         if self._cache.read("limits", self._bundle_key) != content:
             with self._cache.writing():
                 self._cache.write("limits", self._bundle_key, content)
-        return [self._cache.path("engine", self._key(file, shapes)) for file in shapes.files]
+        return [self._cache.path("engine", self._key(graph, shapes)) for graph in shapes.graphs.portable]
 
-    def load(self, runtime: Any, file: str, shapes: GraphShapes) -> Any:
-        rejected = self._cache.read("engine", self._key(file, shapes))
+    def load(self, runtime: Any, graph: Graph, shapes: GraphShapes) -> Any:
+        rejected = self._cache.read("engine", self._key(graph, shapes))
         if rejected and (engine := runtime.deserialize_cuda_engine(rejected)) is not None:
             return engine
         if rejected:
-            logger.warning(self.library.failure(f"load the cached engine of {file}", "it needs building again"))
-        if (engine := runtime.deserialize_cuda_engine(self._find_or_build(file, shapes, rejected))) is None:
-            raise self.library.failure(f"load the engine of {file}")
+            logger.warning(self.library.failure(f"load the cached engine of {graph.file}", "it needs building again"))
+        if (engine := runtime.deserialize_cuda_engine(self._find_or_build(graph, shapes, rejected))) is None:
+            raise self.library.failure(f"load the engine of {graph.file}")
         return engine
 
-    def _find_or_build(self, file: str, shapes: GraphShapes, rejected: bytes | None = None) -> bytes:
-        key = self._key(file, shapes)
+    def _find_or_build(self, graph: Graph, shapes: GraphShapes, rejected: bytes | None = None) -> bytes:
+        key = self._key(graph, shapes)
         if (found := self._cache.read("engine", key)) and found != rejected:
             return found
         if not self._allow_build:
             raise BackendError(
-                f"{self._cache.folder} has no usable engine of {file} for this GPU, TensorRT and beam, and building "
-                f"is not allowed; run `{self._build_command(shapes.limits)}`"
+                f"{self._cache.folder} has no usable engine of {graph.file} for this GPU, TensorRT and beam, and "
+                f"building is not allowed; run `{self._build_command(shapes.limits)}`"
             )
         with self._cache.writing():
             # Another process may have built it while this one waited.
@@ -78,7 +79,7 @@ class EngineStore:
                 return found
             if not found and (path := self._cache.path("engine", key)).exists():
                 logger.warning(f"{path} is damaged; building it again")
-            engine = self._builder.build(file, self._bundle.read_file(file), shapes)
+            engine = self._builder.build(graph, self._bundle.read_file(graph.file), shapes)
             self._cache.write("engine", key, engine)
         return engine
 
@@ -87,12 +88,12 @@ class EngineStore:
         words = [word for name, value in flags.items() for word in (f"--{name.replace('_', '-')}", str(value))]
         return shlex.join(["edgenmt", "build", str(self._bundle.folder), *words])
 
-    def _key(self, file: str, shapes: GraphShapes) -> Key:
+    def _key(self, graph: Graph, shapes: GraphShapes) -> Key:
         return {
-            "graph": self._bundle.checksum(file),
+            "graph": self._bundle.checksum(graph.file),
             "tensorrt": self.library.version,
             "platform": f"{platform.system()} {platform.machine()}",
             "gpu": self._builder.target,
-            "profile": shapes.profile(file),
+            "profile": shapes.profile(graph),
             "workspace_mb": shapes.limits.workspace_mb,
         }

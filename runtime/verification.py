@@ -1,0 +1,216 @@
+"""Holds a backend against the scores that PyTorch gave a bundle's samples. `export` and `doctor` both do this."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from itertools import cycle, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from edgenmt.runtime.backends import open_backend
+from edgenmt.runtime.backends.base import Backend, BackendSettings, Decoding, LoneDecoder, Shape
+from edgenmt.runtime.bundle import Bundle, Precision
+from edgenmt.runtime.graphs import UNUSED_SLOT, Arrays
+from edgenmt.runtime.samples import CANDIDATES, Ranking, Sample, Step, read_samples
+from edgenmt.runtime.search.bans import Bans, standing_bans
+from edgenmt.runtime.search.batch_feed import BatchFeed, step_uploads
+from edgenmt.runtime.shortlist import Shortlist
+from edgenmt.runtime.text.reserved import BOS, PAD, UNK
+from edgenmt.runtime.text.tokenizer import Tokenizer
+from edgenmt.runtime.text.vocabularies import Sentence
+
+# In log-probability: well above rounding, and well below what a wrong weight or operator gives.
+TOLERANCES: dict[Precision, float] = {"fp32": 0.005, "fp16": 0.25, "int8": 0.75}
+# For a backend that takes any shape. Each axis is tried at 1 and at several other sizes.
+_SHAPES = (Shape(1, 1, 1), Shape(1, 5, 48), Shape(7, 3, 21), Shape(3, 8, 200), Shape(16, 1, 8))
+_TIE = 1e-5  # at the first step, all hypotheses of a sentence are the same
+# The parents of each step's hypotheses when a single sentence is checked, by the number of candidates asked for.
+_LONE_PARENTS = {1: ([0], [0], [0]), 4: ([0], [0, 0], [1, 0], [1, 1])}
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How closely a backend reproduces PyTorch."""
+
+    predictions: int
+    same_best_token: int
+    gaps: dict[str, float] = field(repr=False)  # the largest difference in log-probability, by what was run
+    tolerance: float
+
+    @property
+    def largest_gap(self) -> float:
+        return float(np.max(list(self.gaps.values())))  # unlike `max`, this keeps a NaN
+
+    @property
+    def failures(self) -> list[str]:
+        return [name for name, gap in self.gaps.items() if not gap <= self.tolerance]  # NaN fails
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    def __str__(self) -> str:
+        return (
+            f"same best token in {self.same_best_token:,} of {self.predictions:,} predictions, "
+            f"log-probabilities within {self.largest_gap:.2g}"
+        )
+
+
+def verify_backend(bundle: Bundle, name: str, settings: BackendSettings) -> Agreement:
+    """Check every graph that a `Translator` can run on this backend: on the CPU, those of the shortlist too."""
+    with closing(open_backend(name, bundle, settings._replace(shortlist=False))) as backend:
+        agreement = measure_agreement(bundle, backend)
+    if name != "cpu" or not (shortlist := bundle.read_shortlist()):
+        return agreement
+    from edgenmt.runtime.backends.cpu import CpuBackend
+
+    shortlisted = CpuBackend(bundle, _admitting_everything(shortlist, bundle), threads=1)
+    # Each sentence now has a copy of the output matrix, so large batches would take much memory.
+    gaps = {"the shortlist": measure_agreement(bundle, shortlisted, _SHAPES[:3], shortlisted=True).largest_gap}
+    if shortlisted.lone_decoder:
+        gaps["single sentences"] = float(np.max([*_lone_gaps(bundle, shortlisted, shortlisted.lone_decoder)]))
+    return replace(agreement, gaps=agreement.gaps | gaps)
+
+
+def measure_agreement(
+    bundle: Bundle, backend: Backend, shapes: Sequence[Shape] = _SHAPES, shortlisted: bool = False
+) -> Agreement:
+    """Force the samples through a backend at each of its fixed shapes, or at `shapes` if it has none.
+
+    The backend must score the whole vocabulary. A `shortlisted` one normalises after the ban, which this undoes.
+    """
+    samples = read_samples(bundle)
+    gaps, shortfalls = {}, list[float]()
+    for shape in backend.fixed_shapes() or shapes:
+        batch = _fill_batch(samples, shape, backend.capacity(shape.beam).batch_tokens)
+        source = bundle.tokenizer.pack_sources([_source_of(sample) for sample in batch])
+        source = source._replace(ids=np.pad(source.ids, [(0, 0), (0, shape.source - source.ids.shape[1])]))
+        with backend.decode(source, shape.beam) as decoding:
+            forced = _ForcedBatch(bundle.tokenizer, batch, shape.beam, shortlisted)
+            forced.run(decoding)
+        gaps[f"batch {shape.batch}, beam {shape.beam}, length {shape.source}"] = float(np.max(forced.gaps))
+        shortfalls += forced.shortfalls
+    same_best = sum(shortfall <= _TIE for shortfall in shortfalls)
+    return Agreement(len(shortfalls), same_best, gaps, TOLERANCES[bundle.precision])
+
+
+def _fill_batch(samples: list[Sample], shape: Shape, max_tokens: int) -> list[Sample]:
+    """The longest samples that fit, repeated. For `char`, `max_tokens` bounds the distinct words of a batch."""
+    fitting = []
+    for sample in sorted(samples, key=lambda sample: -len(sample["source_ids"])):
+        if (length := len(sample["source_ids"])) <= min(shape.source, max_tokens):
+            fitting.append(sample)
+            max_tokens -= length
+    return list(islice(cycle(fitting), shape.batch))
+
+
+class _Row(NamedTuple):
+    """One sentence at one step."""
+
+    step: Step
+    slots: dict[int, int]  # for each of the sample's slots that is run, the slot that it has in the backend's beam
+
+
+class _ForcedBatch:
+    """Runs samples at any width of beam: a wider one has unused slots, and a narrower one leaves hypotheses out."""
+
+    def __init__(self, tokenizer: Tokenizer, samples: list[Sample], beam: int, shortlisted: bool) -> None:
+        self.gaps: list[float] = []
+        self.shortfalls: list[float] = []  # how far PyTorch rates each best token of the backend below its own
+        self._tokenizer = tokenizer
+        self._samples = samples
+        self._beam = beam
+        self._shortlisted = shortlisted
+
+    def run(self, decoding: Decoding) -> None:
+        width = len(self._samples[0]["steps"][0]["tokens"])
+        used = np.linspace(0, self._beam - 1, min(width, self._beam), dtype=int).tolist()  # the last slot too
+        before: list[_Row] = []
+        for steps in zip(*(sample["steps"] for sample in self._samples), strict=True):
+            rows = []
+            for index, step in enumerate(steps):
+                kept = [slot for slot in range(width) if not before or step["parents"][slot] in before[index].slots]
+                rows.append(_Row(step, dict(zip(kept, used, strict=False))))
+            found = decoding.step(self._uploads(rows, before), with_requested=False)
+            for row, ids, scores in zip(rows, found["best_ids"].tolist(), found["best_scores"].tolist(), strict=True):
+                self._compare(row, ids, scores)
+            before = rows
+        # The samples spell from their last slot, which a narrow beam may have left out.
+        self._spell(decoding, [row.slots.get(width - 1) for row in before])
+
+    def _uploads(self, rows: list[_Row], before: list[_Row]) -> Arrays:
+        shape, speller, words = (len(rows), self._beam), self._tokenizer.speller, list[str]()
+        tokens, parents = np.zeros((2, *shape), np.int32)
+        scores = np.full(shape, UNUSED_SLOT, np.float32)
+        for index, (step, slots) in enumerate(rows):
+            for stored, slot in slots.items():
+                tokens[index, slot] = step["tokens"][stored]
+                parents[index, slot] = before[index].slots[step["parents"][stored]] if before else 0
+                scores[index, slot] = step["allowed"][stored] if self._shortlisted else 0
+                if speller and step["tokens"][stored] == UNK:
+                    tokens[index, slot] = len(self._tokenizer.target.tokens) + len(words)
+                    words.append(step["words"][stored])
+        spellings = speller.target.spell(words or [""]) if speller else None
+        banned = np.full((*shape, 1), PAD, np.int32)
+        return step_uploads(tokens, parents, scores, banned, spellings, min(CANDIDATES, 2 * self._beam))
+
+    def _compare(self, row: _Row, ids: list[int], scores: list[float]) -> None:
+        """Each candidate must have the score that PyTorch gave it, and each rank the score of that rank."""
+        size, best = len(self._tokenizer.target.tokens), row.step["best"]
+        listed = {
+            row.slots[candidate // size] * size + candidate % size: score
+            for candidate, score in zip(best["ids"], best["scores"], strict=True)
+            if candidate // size in row.slots
+        }
+        ranked, cut = list(listed.values()), best["scores"][-1]  # what is not listed scored at most `cut`
+        for candidate, score in zip(ids, scores, strict=True):
+            self.gaps.append(abs(score - listed[candidate]) if candidate in listed else np.maximum(score - cut, 0))
+        self.gaps += [abs(score - expected) for score, expected in zip(scores, ranked, strict=False)]
+        if ranked:
+            self.shortfalls.append(ranked[0] - listed.get(ids[0], cut))
+
+    def _spell(self, decoding: Decoding, slots: list[int | None]) -> None:
+        """Compare the characters that are spelled from each sentence's slot, where it has one."""
+        origins = [(row, slot) for row, slot in enumerate(slots) if slot is not None]
+        parents = np.array([row * self._beam + slot for row, slot in origins], np.int32)
+        for position, steps in enumerate(zip(*(self._samples[row]["spelling"] for row, _ in origins), strict=True)):
+            characters = np.array([step["character"] for step in steps], np.int32)
+            found = decoding.spell_step({"characters": characters, "parents": parents}, first=position == 0)
+            parents = np.arange(len(origins), dtype=np.int32)
+            for step, choice in zip(steps, found["next_characters"].tolist(), strict=True):
+                self.gaps.append(step["best"]["scores"][0] - _score_of(choice, step["best"]))
+
+
+def _lone_gaps(bundle: Bundle, backend: Backend, lone_decoder: LoneDecoder) -> Iterator[float]:
+    """How far the single-sentence graphs' scores are from the shortlist's step's, when both read the same tokens."""
+    tokenizer = bundle.tokenizer
+    spellings = tokenizer.speller.target.spell([""]) if tokenizer.speller else None
+    for source in map(_source_of, read_samples(bundle)):
+        banned = standing_bans(source.ids, ban_unknown=False)
+        for count, steps in _LONE_PARENTS.items():
+            lone, tokens = lone_decoder.decode(source, count, banned), [BOS]
+            with backend.decode(tokenizer.pack_sources([source]), len(steps[-1])) as decoding:
+                batched = BatchFeed(decoding, Bans([banned], 0), 1, count, len(tokenizer.target.tokens), False)
+                for parents in steps:
+                    hypotheses = (tokens * 2)[: len(parents)], parents, [0.0] * len(parents), spellings
+                    [(best, _, expected)], [(lone_best, _, found)] = batched.step(*hypotheses), lone.step(*hypotheses)
+                    yield from (abs(one - other) for one, other in zip(expected, found, strict=True))
+                    # A greedy step must be given its own best token, which a near tie may make another one.
+                    tokens = list(lone_best if count == 1 else best)
+            lone.release()
+
+
+def _admitting_everything(shortlist: Shortlist, bundle: Bundle) -> Shortlist:
+    """A shortlist that gives every sample the whole vocabulary, so that its graphs must agree with PyTorch too."""
+    others = sorted(set(range(len(bundle.tokenizer.target.tokens))) - set(shortlist.common))
+    return Shortlist(shortlist.common, {sample["source_tokens"][0]: others for sample in read_samples(bundle)})
+
+
+def _source_of(sample: Sample) -> Sentence:
+    return Sentence(sample["source_ids"], sample["source_tokens"])
+
+
+def _score_of(choice: int, ranking: Ranking) -> float:
+    """An unlisted choice scored at most what the last listed one did."""
+    return ranking["scores"][ranking["ids"].index(choice) if choice in ranking["ids"] else -1]
