@@ -123,8 +123,10 @@ def test_the_bounds_fail_the_step_that_format_2_has():
     }
 
 
-def test_the_documented_buffers_are_what_the_backend_allocates(random_model, board):
+def test_the_documented_buffers_and_contexts_are_what_the_backend_makes(random_model, board):
     with Translator(random_model.fp16, backend="tensorrt") as translator:
         translator.warmup()
+        contexts = sum(type(thing).__name__ == "IExecutionContext" for thing in board.trt.state.live)
+    assert contexts == (60 if random_model.architecture == "char" else 36)
     allocated = sum(len(allocation.data) for allocation in board.cuda.allocations)
     assert allocated == pytest.approx(buffer_bytes(Bundle(random_model.fp16), Limits()), rel=0.01)
