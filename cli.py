@@ -13,7 +13,7 @@ import typer
 from typer import Argument, Option
 
 from edgenmt.runtime import EdgeNMTError, InputError, Translator
-from edgenmt.runtime.apps.streams import (
+from edgenmt.runtime.apps.translate import (
     OutputFormat,
     drawing_attention,
     from_argument,
@@ -24,9 +24,9 @@ from edgenmt.runtime.apps.streams import (
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
 from edgenmt.runtime.extras import optional_imports
+from edgenmt.runtime.io.output import open_output
+from edgenmt.runtime.io.text_files import read_aligned_lines
 from edgenmt.runtime.options import DEFAULT_BEAM_SIZE, DecodingOptions, Options
-from edgenmt.runtime.output import open_output
-from edgenmt.runtime.text.lines import read_aligned_lines
 
 app = typer.Typer(
     help="Train small translation models and run them on edge devices.",
@@ -103,10 +103,10 @@ def train(
     flags["corpus"] = [*(corpus or ()), *(more_files or ())]
     with optional_imports():
         from edgenmt.toolkit.errors import TrainingInterrupted
-        from edgenmt.toolkit.gathering import gather_settings
-        from edgenmt.toolkit.team import is_leader
-        from edgenmt.toolkit.train import rehearse
-        from edgenmt.toolkit.train import train as run_training
+        from edgenmt.toolkit.training.distributed import is_leader
+        from edgenmt.toolkit.training.gathering import gather_settings
+        from edgenmt.toolkit.training.train import rehearse
+        from edgenmt.toolkit.training.train import train as run_training
 
     settings = gather_settings(flags, config, needs_out=not dry_run)
     if dry_run:
@@ -140,9 +140,9 @@ def distill(
     """Rewrite a corpus in a larger model's words, to train a small one on."""
     with optional_imports():
         from edgenmt.export.exporter import as_bundle
-        from edgenmt.toolkit.distillation import distill as write_corpus
-        from edgenmt.toolkit.distillation import require_distillable
-        from edgenmt.toolkit.gathering import gather_settings
+        from edgenmt.toolkit.distill import distill as write_corpus
+        from edgenmt.toolkit.distill import require_distillable
+        from edgenmt.toolkit.training.gathering import gather_settings
 
     if src and not tgt:
         raise InputError("--src needs --tgt; give text that has no translation as --monolingual")

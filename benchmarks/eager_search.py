@@ -5,9 +5,9 @@ import torch
 from edgenmt.runtime.options import DecodingOptions
 from edgenmt.runtime.text.normalize import normalize
 from edgenmt.runtime.text.reserved import BOS, EOS, PAD, PLACEHOLDER_IDS, UNK
-from edgenmt.toolkit.batches import Tokens
 from edgenmt.toolkit.checkpoint import Model
-from edgenmt.toolkit.network import State
+from edgenmt.toolkit.data.batching import Tokens
+from edgenmt.toolkit.model.seq2seq import State
 
 _BANNED = torch.tensor([PAD, UNK, BOS, *PLACEHOLDER_IDS])
 

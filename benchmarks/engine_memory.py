@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 from edgenmt.runtime.backends.tensorrt import library
 from edgenmt.runtime.backends.tensorrt.builder import EngineBuilder
 from edgenmt.runtime.backends.tensorrt.shapes import GraphShapes, Limits
-from edgenmt.runtime.bundle import Bundle
-from edgenmt.runtime.graphs import Graph, Role
+from edgenmt.runtime.bundle.bundle import Bundle
+from edgenmt.runtime.bundle.graphs import Graph, Role
 
 SINGLE_SENTENCE = Limits(max_batch_size=1)
 _LAYER = re.compile(

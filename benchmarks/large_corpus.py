@@ -18,7 +18,7 @@ from xml.sax.saxutils import escape
 
 from command_line import run
 
-from edgenmt.runtime.text.lines import read_aligned_lines
+from edgenmt.runtime.io.text_files import read_aligned_lines
 
 FORMATS = ["tsv", "csv", "jsonl", "tmx"]
 

@@ -9,7 +9,7 @@ import resource
 from pathlib import Path
 
 from edgenmt.runtime import Translator
-from edgenmt.runtime.text.lines import read_lines
+from edgenmt.runtime.io.text_files import read_lines
 
 
 def resident_megabytes(process: int | str = "self") -> float:

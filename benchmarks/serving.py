@@ -19,7 +19,7 @@ from typing import NamedTuple
 from memory import resident_megabytes
 
 from edgenmt.runtime import Translator
-from edgenmt.runtime.text.lines import read_lines
+from edgenmt.runtime.io.text_files import read_lines
 
 
 class Call(NamedTuple):

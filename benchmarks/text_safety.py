@@ -13,7 +13,7 @@ from pathlib import Path
 import sacrebleu
 
 from edgenmt.runtime import Translator
-from edgenmt.runtime.text.lines import read_aligned_lines
+from edgenmt.runtime.io.text_files import read_aligned_lines
 
 Pairs = list[tuple[str, str]]
 SPANS = ("https://example.org/a?b=1", "ana@example.org", "XK-4471B", "{name}", "%s", "東京")

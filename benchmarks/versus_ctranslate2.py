@@ -20,8 +20,8 @@ from sentencepiece import SentencePieceProcessor
 from turns import Translate, take_turns, translate_lines
 
 from edgenmt.runtime import Translator
+from edgenmt.runtime.io.text_files import read_aligned_lines
 from edgenmt.runtime.options import DecodingOptions
-from edgenmt.runtime.text.lines import read_aligned_lines
 
 PEER_BATCH_SIZES = (4, 8, 16, 32, 64, 128, 256)
 PRODUCTS = ("MatMul", "Gemm", "LSTM", "Conv")

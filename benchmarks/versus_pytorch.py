@@ -15,7 +15,7 @@ from turns import Translate, take_turns, translate_lines
 
 from edgenmt.export.exporter import export_bundle
 from edgenmt.runtime import Translator
-from edgenmt.runtime.text.lines import read_lines
+from edgenmt.runtime.io.text_files import read_lines
 from edgenmt.toolkit.checkpoint import load_checkpoint
 
 BASELINE = "PyTorch, one at a time"

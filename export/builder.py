@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
-from edgenmt.runtime.bundle import Precision
+from edgenmt.runtime.bundle.bundle import Precision
+from edgenmt.runtime.bundle.graphs import Graph
 from edgenmt.runtime.errors import InputError
-from edgenmt.runtime.graphs import Graph
 
 # The newest that TensorRT 10.3, and so JetPack 6, is sure to take.
 OPSET = 17
@@ -140,7 +140,7 @@ class GraphBuilder:
 
 
 class DeclaredGraphBuilder(GraphBuilder):
-    """Writes a graph whose interface `runtime/graphs.py` declares. Each input is a value under its declared name."""
+    """Writes a graph that `runtime/bundle/graphs.py` declares. Each input is a value under its declared name."""
 
     def __init__(self, declared: Graph, precision: Precision) -> None:
         super().__init__(Path(declared.file).stem, precision)

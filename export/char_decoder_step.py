@@ -4,9 +4,9 @@ import torch
 
 from edgenmt.export.builder import INT, DeclaredGraphBuilder
 from edgenmt.export.layers import gather_hypotheses, lstm_cell, state_linear
-from edgenmt.runtime.bundle import Precision
-from edgenmt.runtime.graphs import Graph
-from edgenmt.toolkit.characters import CharacterDecoder
+from edgenmt.runtime.bundle.bundle import Precision
+from edgenmt.runtime.bundle.graphs import Graph
+from edgenmt.toolkit.model.characters import CharacterDecoder
 
 
 def char_decoder_step_graph(declared: Graph, decoder: CharacterDecoder, precision: Precision) -> bytes:

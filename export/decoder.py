@@ -8,13 +8,13 @@ import torch
 from onnx import TensorProto
 from torch import Tensor
 
-from edgenmt.export import int8
+from edgenmt.export import quantize as int8
 from edgenmt.export.builder import INT, DeclaredGraphBuilder, GraphBuilder
 from edgenmt.export.gates import TokenGates, state_gates
 from edgenmt.export.layers import ROW_MULTIPLE, gather_hypotheses, lstm_cell, state_linear, token_table
-from edgenmt.runtime.bundle import Precision
-from edgenmt.runtime.graphs import BANNED, Graph, Role
-from edgenmt.runtime.shortlist import Shortlist
+from edgenmt.runtime.bundle.bundle import Precision
+from edgenmt.runtime.bundle.graphs import BANNED, Graph, Role
+from edgenmt.runtime.bundle.shortlist import Shortlist
 from edgenmt.toolkit.checkpoint import Model
 
 

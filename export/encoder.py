@@ -7,10 +7,10 @@ from torch.nn import functional
 from edgenmt.export import int8_encoder
 from edgenmt.export.builder import DeclaredGraphBuilder, GraphBuilder
 from edgenmt.export.layers import both_directions, character_cnn, state_linear
-from edgenmt.runtime.bundle import Precision
-from edgenmt.runtime.graphs import Graph
-from edgenmt.toolkit.characters import MASKED, CharacterCNN
-from edgenmt.toolkit.network import Seq2Seq
+from edgenmt.runtime.bundle.bundle import Precision
+from edgenmt.runtime.bundle.graphs import Graph
+from edgenmt.toolkit.model.characters import MASKED, CharacterCNN
+from edgenmt.toolkit.model.seq2seq import Seq2Seq
 
 
 class EncoderParts:

@@ -13,10 +13,10 @@ from edgenmt.export.char_decoder_step import char_decoder_step_graph
 from edgenmt.export.decoder import decoder_step_graph, shortlist_step_graph, token_rows_graph
 from edgenmt.export.encoder import encoder_graph
 from edgenmt.export.gates import TokenGates
-from edgenmt.export.lone_sentence import lone_beam_step_graph, lone_encoder_graph, lone_greedy_step_graph
 from edgenmt.export.samples import make_samples
+from edgenmt.export.single_sentence import lone_beam_step_graph, lone_encoder_graph, lone_greedy_step_graph
 from edgenmt.runtime.backends.base import BackendSettings
-from edgenmt.runtime.bundle import (
+from edgenmt.runtime.bundle.bundle import (
     BUNDLE,
     LENDERS,
     LONE_BEAM_STEP_FILE,
@@ -26,9 +26,9 @@ from edgenmt.runtime.bundle import (
     Bundle,
     Precision,
 )
+from edgenmt.runtime.bundle.graphs import SHORTLIST_STEP_FILE, TOKEN_ROWS_FILE, declare_graphs
+from edgenmt.runtime.bundle.shortlist import SHORTLIST_FILE
 from edgenmt.runtime.errors import EdgeNMTError
-from edgenmt.runtime.graphs import SHORTLIST_STEP_FILE, TOKEN_ROWS_FILE, declare_graphs
-from edgenmt.runtime.shortlist import SHORTLIST_FILE
 from edgenmt.runtime.text.tokenizer import tokenizer_file
 from edgenmt.runtime.verification import Agreement, verify_backend
 from edgenmt.toolkit.checkpoint import CHECKPOINT, Model, load_checkpoint

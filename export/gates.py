@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgenmt.export import int8
+from edgenmt.export import quantize as int8
 from edgenmt.export.builder import GraphBuilder
 from edgenmt.export.layers import character_cnn, character_cnn_scale, token_table
 from edgenmt.runtime.text.reserved import BOS
-from edgenmt.toolkit.characters import CharacterCNN
 from edgenmt.toolkit.checkpoint import Model
+from edgenmt.toolkit.model.characters import CharacterCNN
 
 
 class TokenGates:

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edgenmt.export import int8
+from edgenmt.export import quantize as int8
 from edgenmt.export.builder import ONNX_RUNTIME_DOMAIN, GraphBuilder
 from edgenmt.export.layers import both_directions, character_cnn, character_cnn_scale
-from edgenmt.toolkit.characters import CharacterCNN
+from edgenmt.toolkit.model.characters import CharacterCNN
 
 EXTRA_UNITS = 2
 _SATURATED = 20.0  # sigmoid and tanh give 1 here

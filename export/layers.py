@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edgenmt.export import int8
+from edgenmt.export import quantize as int8
 from edgenmt.export.builder import GraphBuilder
 from edgenmt.runtime.text.reserved import PAD, RESERVED_TOKENS
-from edgenmt.toolkit.characters import KERNEL_WIDTH, MASKED, CharacterCNN
+from edgenmt.toolkit.model.characters import KERNEL_WIDTH, MASKED, CharacterCNN
 
 ROW_MULTIPLE = 8  # what tensor cores want of a matmul's sizes
 

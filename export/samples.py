@@ -6,13 +6,13 @@ import random
 import torch
 from torch import Tensor
 
-from edgenmt.runtime.samples import CANDIDATES, Ranking, Sample, SpellingStep, Step
+from edgenmt.runtime.bundle.samples import CANDIDATES, Ranking, Sample, SpellingStep, Step
 from edgenmt.runtime.text.reserved import BOS, PAD, RESERVED_TOKENS, UNK
 from edgenmt.runtime.text.tokenizer import WORD_MARKS
 from edgenmt.runtime.text.vocabularies import Alphabet, Sentence, Vocabulary
-from edgenmt.toolkit.batches import make_batch
-from edgenmt.toolkit.characters import CharacterDecoder
 from edgenmt.toolkit.checkpoint import Model
+from edgenmt.toolkit.data.batching import make_batch
+from edgenmt.toolkit.model.characters import CharacterDecoder
 
 _SOURCE_LENGTHS = (1, 2, 3, 5, 8, 13, 21, 40, 120)
 _BEAM = 3

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from edgenmt.runtime.assembly import Draft
-from edgenmt.runtime.search.frontier import Path
-from edgenmt.runtime.text.sentences import Piece
+from edgenmt.runtime.search.state import Path
+from edgenmt.runtime.text.segment import Piece
 from edgenmt.runtime.text.vocabularies import Vocabulary
 from edgenmt.runtime.text.words import UNSPACED
 

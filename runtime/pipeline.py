@@ -8,14 +8,14 @@ from typing import NamedTuple
 from edgenmt.runtime.assembly import Assembler, Draft, make_translation, moved
 from edgenmt.runtime.backends.base import Backend, Capacity
 from edgenmt.runtime.batching import batches_by_length, run_all
-from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.bundle.bundle import Bundle
+from edgenmt.runtime.documents.html import escape_strays
 from edgenmt.runtime.omissions import are_better, is_worth_dividing
 from edgenmt.runtime.options import Deadline, DecodingOptions
 from edgenmt.runtime.results import Translation
 from edgenmt.runtime.search import search
 from edgenmt.runtime.text.glossary import Glossary
-from edgenmt.runtime.text.html_source import escape_strays
-from edgenmt.runtime.text.sentences import Piece, Segmenter
+from edgenmt.runtime.text.segment import Piece, Segmenter
 
 _RETRY_NGRAM_SIZE = 3
 

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from edgenmt.runtime.backends import choose_backend
 from edgenmt.runtime.backends.base import Backend, BackendSettings
-from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.bundle.bundle import Bundle
+from edgenmt.runtime.bundle.model_info import ModelInfo
 from edgenmt.runtime.errors import BackendError, BundleError, InputError
-from edgenmt.runtime.model_info import ModelInfo
 from edgenmt.runtime.options import MAX_TEXT_CHARACTERS, MAX_TEXTS, DecodingOptions, Options, checked, require_whole
 from edgenmt.runtime.pipeline import Pipeline
 from edgenmt.runtime.results import Translation

@@ -10,12 +10,12 @@ import numpy as np
 
 from edgenmt.runtime.backends import open_backend
 from edgenmt.runtime.backends.base import Backend, BackendSettings, Decoding, LoneDecoder, Shape
-from edgenmt.runtime.bundle import Bundle, Precision
-from edgenmt.runtime.graphs import UNUSED_SLOT, Arrays
-from edgenmt.runtime.samples import CANDIDATES, Ranking, Sample, Step, read_samples
-from edgenmt.runtime.search.bans import Bans, standing_bans
+from edgenmt.runtime.bundle.bundle import Bundle, Precision
+from edgenmt.runtime.bundle.graphs import UNUSED_SLOT, Arrays
+from edgenmt.runtime.bundle.samples import CANDIDATES, Ranking, Sample, Step, read_samples
+from edgenmt.runtime.bundle.shortlist import Shortlist
 from edgenmt.runtime.search.batch_feed import BatchFeed, step_uploads
-from edgenmt.runtime.shortlist import Shortlist
+from edgenmt.runtime.search.constraints import Bans, standing_bans
 from edgenmt.runtime.text.reserved import BOS, PAD, UNK
 from edgenmt.runtime.text.tokenizer import Tokenizer
 from edgenmt.runtime.text.vocabularies import Sentence
@@ -63,7 +63,7 @@ def verify_backend(bundle: Bundle, name: str, settings: BackendSettings) -> Agre
         agreement = measure_agreement(bundle, backend)
     if name != "cpu" or not (shortlist := bundle.read_shortlist()):
         return agreement
-    from edgenmt.runtime.backends.cpu import CpuBackend
+    from edgenmt.runtime.backends.onnxruntime.cpu import CpuBackend
 
     shortlisted = CpuBackend(bundle, _admitting_everything(shortlist, bundle), threads=1)
     # Each sentence now has a copy of the output matrix, so large batches would take much memory.

@@ -8,13 +8,13 @@ from unittest import mock
 import torch
 
 from edgenmt.export.exporter import export_bundle
-from edgenmt.runtime.model_info import ModelInfo
-from edgenmt.runtime.shortlist import Shortlist
+from edgenmt.runtime.bundle.model_info import ModelInfo
+from edgenmt.runtime.bundle.shortlist import Shortlist
 from edgenmt.runtime.text.reserved import EOS, RESERVED_TOKENS, UNK
 from edgenmt.toolkit.checkpoint import Model, save_checkpoint
-from edgenmt.toolkit.corpus import Pair
-from edgenmt.toolkit.network import Seq2Seq
-from edgenmt.toolkit.vocabulary import learn_tokenizer
+from edgenmt.toolkit.data.corpus import Pair
+from edgenmt.toolkit.model.seq2seq import Seq2Seq
+from edgenmt.toolkit.model.vocabulary import learn_tokenizer
 from tests.tiny_models import ARCHITECTURES, PAIRS, SOURCES, STARTER
 
 

@@ -7,7 +7,7 @@ import pytest
 from edgenmt.export.exporter import export_bundle
 from edgenmt.runtime import Translator
 from edgenmt.runtime.backends.base import BackendSettings
-from edgenmt.runtime.bundle import BUNDLE, Bundle
+from edgenmt.runtime.bundle.bundle import BUNDLE, Bundle
 from edgenmt.runtime.verification import verify_backend
 from edgenmt.toolkit.checkpoint import CHECKPOINT
 from tests.tiny_models import ARCHITECTURES, ROOT

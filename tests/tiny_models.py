@@ -4,7 +4,7 @@ import itertools
 import random
 from pathlib import Path
 
-from edgenmt.toolkit.corpus import Pair
+from edgenmt.toolkit.data.corpus import Pair
 
 ROOT = Path(__file__).parent.parent
 STARTER = ROOT / "examples" / "starter-es-en"

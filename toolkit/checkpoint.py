@@ -8,12 +8,12 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from edgenmt.runtime.model_info import ModelInfo, read_model
-from edgenmt.runtime.shortlist import SHORTLIST_FILE, Shortlist
-from edgenmt.runtime.storage import FolderFormat
+from edgenmt.runtime.bundle.model_info import ModelInfo, read_model
+from edgenmt.runtime.bundle.shortlist import SHORTLIST_FILE, Shortlist
+from edgenmt.runtime.bundle.storage import FolderFormat
 from edgenmt.runtime.text.tokenizer import Tokenizer, tokenizer_file
 from edgenmt.toolkit.errors import CheckpointError
-from edgenmt.toolkit.network import Seq2Seq
+from edgenmt.toolkit.model.seq2seq import Seq2Seq
 
 CHECKPOINT = FolderFormat("checkpoint", "checkpoint.json", 2, "edgenmt train", CheckpointError)
 _WEIGHTS_FILE = "weights.safetensors"

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 from edgenmt.runtime.apps.measure import Measurement, measure
 from edgenmt.runtime.backends import BACKENDS
-from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.errors import BackendError, EdgeNMTError, InputError
+from edgenmt.runtime.io.text_files import read_lines
 from edgenmt.runtime.options import DecodingOptions, Options
-from edgenmt.runtime.text.lines import read_lines
 from edgenmt.runtime.text.reserved import RESERVED_TOKENS
 
 logger = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from edgenmt.runtime.apps.bench import MADE_UP_LENGTH_CAP, made_up_lines
 from edgenmt.runtime.apps.system import describe_system
 from edgenmt.runtime.backends import BACKENDS, probe_backend
 from edgenmt.runtime.backends.base import BackendSettings
-from edgenmt.runtime.bundle import BUNDLE, Bundle
+from edgenmt.runtime.bundle.bundle import BUNDLE, Bundle
 from edgenmt.runtime.errors import BundleError, EdgeNMTError
 from edgenmt.runtime.options import require_whole
 from edgenmt.runtime.translator import Translator

@@ -13,7 +13,7 @@ from edgenmt.runtime.apps.bench import BenchReport, Workload, make_workload, mea
 from edgenmt.runtime.apps.doctor import Report, examine
 from edgenmt.runtime.backends import BACKENDS, tensorrt
 from edgenmt.runtime.backends.base import BackendSettings
-from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.options import DEFAULT_BEAM_SIZE
 
 logger = logging.getLogger(__name__)

@@ -4,14 +4,19 @@ import logging
 from importlib import import_module
 
 from edgenmt.runtime.backends.base import Backend, BackendSettings
-from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.errors import BackendError, InputError, MissingExtraError
 from edgenmt.runtime.extras import optional_imports
 
 logger = logging.getLogger(__name__)
 
-# Each is a module here with `probe` and `load`. They are imported on demand, since each needs its own extra.
-BACKENDS = ("tensorrt", "cuda", "webgpu", "cpu")
+# Each backend's module, which has `probe` and `load`. They are imported on demand, since each needs its own extra.
+BACKENDS = {
+    "tensorrt": "edgenmt.runtime.backends.tensorrt",
+    "cuda": "edgenmt.runtime.backends.onnxruntime.cuda",
+    "webgpu": "edgenmt.runtime.backends.onnxruntime.webgpu",
+    "cpu": "edgenmt.runtime.backends.onnxruntime.cpu",
+}
 # WebGPU is left out: it may run on a software driver, far slower than the CPU backend.
 _BEST_FIRST = ("tensorrt", "cuda", "cpu")
 
@@ -23,14 +28,14 @@ def open_backend(name: str, bundle: Bundle, settings: BackendSettings) -> Backen
     if name != "cpu":
         bundle.require_gpu_precision()
     with optional_imports(name):
-        backend: Backend = import_module(f"{__name__}.{name}").load(bundle, settings)
+        backend: Backend = import_module(BACKENDS[name]).load(bundle, settings)
     return backend
 
 
 def probe_backend(name: str, settings: BackendSettings) -> str:
     """What the backend would run on. Raises as opening it would, but needs no bundle."""
     with optional_imports(name):
-        hardware: str = import_module(f"{__name__}.{name}").probe(settings)
+        hardware: str = import_module(BACKENDS[name]).probe(settings)
     return hardware
 
 

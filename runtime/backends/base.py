@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from edgenmt.runtime.arrays import Floats, Indices, Ints
-from edgenmt.runtime.graphs import Arrays
+from edgenmt.runtime.bundle.graphs import Arrays
 from edgenmt.runtime.text.tokenizer import TokenBatch
 from edgenmt.runtime.text.vocabularies import Sentence
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from edgenmt.runtime.arrays import Indices
 from edgenmt.runtime.backends.base import Steps
-from edgenmt.runtime.graphs import Arrays, Graph, Role, Tensor
+from edgenmt.runtime.bundle.graphs import Arrays, Graph, Role, Tensor
 from edgenmt.runtime.text.tokenizer import TokenBatch
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from edgenmt.runtime.arrays import Floats, Ints
 from edgenmt.runtime.backends.base import Best, Decoding
-from edgenmt.runtime.graphs import Arrays
-from edgenmt.runtime.search.bans import Bans
+from edgenmt.runtime.bundle.graphs import Arrays
+from edgenmt.runtime.search.constraints import Bans
 from edgenmt.runtime.text.reserved import UNK
 
 

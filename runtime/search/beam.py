@@ -3,9 +3,9 @@
 from bisect import insort
 
 from edgenmt.runtime.backends.base import Best, Row
-from edgenmt.runtime.graphs import BANNED
+from edgenmt.runtime.bundle.graphs import BANNED
 from edgenmt.runtime.options import DecodingOptions
-from edgenmt.runtime.search.frontier import Ending, Frontier, Path
+from edgenmt.runtime.search.state import Ending, Frontier, Path
 from edgenmt.runtime.text.reserved import EOS, PAD
 
 # A slot that scores below this is empty: the vocabulary offered fewer allowed tokens than the beam is wide.

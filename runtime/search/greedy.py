@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from edgenmt.runtime.backends.base import Best
 from edgenmt.runtime.options import DecodingOptions
-from edgenmt.runtime.search.frontier import Ending, Frontier, Path
+from edgenmt.runtime.search.state import Ending, Frontier, Path
 from edgenmt.runtime.text.reserved import EOS
 
 

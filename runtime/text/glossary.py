@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.normalize import normalize
-from edgenmt.runtime.text.spans import LINE_END, Span
+from edgenmt.runtime.text.protect.spans import LINE_END, Span
 from edgenmt.runtime.text.words import split_offsets
 
 _LONGEST_TERM = 64  # words and signs; it bounds the work at each word of a text

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from edgenmt.runtime.errors import InputError
-from edgenmt.runtime.text.lines import read_lines
+from edgenmt.runtime.io.text_files import read_lines
 from edgenmt.runtime.text.normalize import normalize
 
 logger = logging.getLogger(__name__)

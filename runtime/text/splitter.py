@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import sentencex
 
-from edgenmt.runtime.text.spans import LINE_ENDS
+from edgenmt.runtime.text.protect.spans import LINE_ENDS
 
 logger = logging.getLogger(__name__)
 

@@ -117,7 +117,7 @@ def test_a_signal_ends_it_quietly_and_leaves_no_output(int8_starter_bundle, tmp_
 
 def test_a_long_file_shows_progress_on_a_terminal(int8_starter_bundle, tmp_path):
     (tmp_path / "text").write_text("1234567\n" * 20_000)
-    at_once = "import edgenmt.runtime.apps.progress as p, edgenmt.cli as c; p._QUIET_SECONDS = 0; c.main()"
+    at_once = "import edgenmt.runtime.io.progress as p, edgenmt.cli as c; p._QUIET_SECONDS = 0; c.main()"
     screen, terminal = pty.openpty()
     arguments = ["translate", int8_starter_bundle, "--input", tmp_path / "text", "--output", tmp_path / "out"]
     subprocess.run([sys.executable, "-c", at_once, *arguments], stderr=terminal, check=True)

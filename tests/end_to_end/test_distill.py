@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from edgenmt.toolkit.corpus import Pair
+from edgenmt.toolkit.data.corpus import Pair
 from tests.end_to_end.test_cli import assert_one_line_error, edgenmt
 from tests.tiny_models import PAIRS, TINY_BUNDLE, write_corpus
 

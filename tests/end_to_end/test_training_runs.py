@@ -15,13 +15,13 @@ import torch
 
 from edgenmt import cli
 from edgenmt.toolkit.checkpoint import load_checkpoint
-from edgenmt.toolkit.gathering import gather_settings
-from edgenmt.toolkit.settings import TrainingSettings, flag
-from edgenmt.toolkit.train import train
+from edgenmt.toolkit.training.gathering import gather_settings
+from edgenmt.toolkit.training.settings import TrainingSettings, flag
+from edgenmt.toolkit.training.train import train
 from tests.end_to_end.test_cli import CLI, assert_one_line_error, edgenmt
 from tests.tiny_models import PAIRS, ROOT, write_corpus
-from tests.toolkit.runs import open_bundle, read_metrics, read_record, read_weights
-from tests.toolkit.test_readers import tmx
+from tests.toolkit.data.test_readers import tmx
+from tests.toolkit.training.runs import open_bundle, read_metrics, read_record, read_weights
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs POSIX signals, and a loopback named lo")
 

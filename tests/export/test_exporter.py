@@ -54,6 +54,8 @@ def test_the_starter_is_at_most_10_megabytes():
 
 def test_a_fault_in_the_lone_graphs_leaves_no_bundle(random_model, tmp_path, monkeypatch):
     monkeypatch.setattr("edgenmt.export.exporter.shortlist_pays", lambda model: True)
-    monkeypatch.setattr("edgenmt.export.lone_sentence.lstm_cell", lambda graph, *parts: lstm_cell(graph, *parts)[::-1])
+    monkeypatch.setattr(
+        "edgenmt.export.single_sentence.lstm_cell", lambda graph, *parts: lstm_cell(graph, *parts)[::-1]
+    )
     with pytest.raises(ExportError, match="not written"):
         export_bundle(random_model.checkpoint, tmp_path / "bundle", "fp32")

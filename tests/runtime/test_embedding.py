@@ -114,6 +114,6 @@ def test_the_host_example_shows_the_original_when_in_doubt(int8_starter_bundle):
 
 @pytest.mark.parametrize("text", ["Tengo 1 perro.", "nin\u0303o"])
 def test_a_timeout_stops_the_search_for_spans_too(starter, monkeypatch, text):
-    monkeypatch.setattr("edgenmt.runtime.text.protection.merge_spans", None)
+    monkeypatch.setattr("edgenmt.runtime.text.protect.detect.merge_spans", None)
     with pytest.raises(TranslationTimeoutError):
         starter.translate(text, timeout=1e-9)

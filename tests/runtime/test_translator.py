@@ -6,7 +6,7 @@ import pytest
 
 from edgenmt.runtime import BackendError, InputError, TranslationTimeoutError, Translator
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
-from edgenmt.runtime.text.sentences import MAX_SOURCE_TOKENS
+from edgenmt.runtime.text.segment import MAX_SOURCE_TOKENS
 
 DOG, CAT = "Tengo un perro.", "Ella tiene un gato."
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgenmt.runtime.text.normalize import normalize
-from edgenmt.toolkit.corpus import Corpus, Pair
-from edgenmt.toolkit.data.entries import Entry, excerpt
+from edgenmt.toolkit.data.corpus import Corpus, Pair
+from edgenmt.toolkit.data.readers.entries import Entry, excerpt
 from edgenmt.toolkit.data.shifts import find_shift
 from edgenmt.toolkit.errors import CorpusError
 

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgenmt.runtime.model_info import UNDETERMINED_LANGUAGE, ModelInfo
-from edgenmt.toolkit.corpus import Corpus, hold_out_dev
-from edgenmt.toolkit.data.aligned import language_of, read_aligned
+from edgenmt.runtime.bundle.model_info import UNDETERMINED_LANGUAGE, ModelInfo
+from edgenmt.runtime.io.compressed import open_corpus_file
 from edgenmt.toolkit.data.cleaning import Cleaner, Rules
-from edgenmt.toolkit.data.entries import Entry, Reading, excerpt
-from edgenmt.toolkit.data.files import open_corpus_file
-from edgenmt.toolkit.data.formats import read_entries
-from edgenmt.toolkit.settings import TrainingSettings
+from edgenmt.toolkit.data.corpus import Corpus, hold_out_dev
+from edgenmt.toolkit.data.readers.aligned import language_of, read_aligned
+from edgenmt.toolkit.data.readers.entries import Entry, Reading, excerpt
+from edgenmt.toolkit.data.readers.formats import read_entries
+from edgenmt.toolkit.training.settings import TrainingSettings
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from babel import Locale
 
 from edgenmt.runtime.apps.server.refusal import Refusal
+from edgenmt.runtime.bundle.model_info import primary_language
 from edgenmt.runtime.errors import InputError
-from edgenmt.runtime.model_info import primary_language
 from edgenmt.runtime.translator import Translator
 
 _LONGEST_CODE = 35

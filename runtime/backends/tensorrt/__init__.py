@@ -5,7 +5,7 @@ from edgenmt.runtime.backends.tensorrt.backend import TensorRtBackend
 from edgenmt.runtime.backends.tensorrt.driver import find_gpu
 from edgenmt.runtime.backends.tensorrt.library import load_library, require_library
 from edgenmt.runtime.backends.tensorrt.store import EngineStore
-from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.bundle.bundle import Bundle
 
 
 def probe(settings: BackendSettings) -> str:

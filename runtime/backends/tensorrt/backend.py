@@ -11,9 +11,9 @@ from edgenmt.runtime.backends.tensorrt.driver import Device, Gpu
 from edgenmt.runtime.backends.tensorrt.runner import Runner
 from edgenmt.runtime.backends.tensorrt.shapes import GraphShapes, Limits
 from edgenmt.runtime.backends.tensorrt.store import EngineStore
-from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.bundle.bundle import Bundle
+from edgenmt.runtime.bundle.graphs import encoder_uploads
 from edgenmt.runtime.errors import BackendError
-from edgenmt.runtime.graphs import encoder_uploads
 from edgenmt.runtime.text.tokenizer import TokenBatch
 
 

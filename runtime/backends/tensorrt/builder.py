@@ -10,8 +10,8 @@ from typing import Any
 from edgenmt.runtime.backends.tensorrt.driver import Device, Gpu
 from edgenmt.runtime.backends.tensorrt.library import TURING, Library
 from edgenmt.runtime.backends.tensorrt.shapes import GraphShapes
+from edgenmt.runtime.bundle.graphs import Graph
 from edgenmt.runtime.errors import BackendError
-from edgenmt.runtime.graphs import Graph
 
 logger = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from edgenmt.runtime.bundle.storage import temporary_sibling
 from edgenmt.runtime.errors import BackendError
-from edgenmt.runtime.storage import temporary_sibling
 
 logger = logging.getLogger(__name__)
 

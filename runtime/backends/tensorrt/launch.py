@@ -7,8 +7,8 @@ import numpy as np
 
 from edgenmt.runtime.backends.tensorrt.engine import Engine, Staging
 from edgenmt.runtime.backends.tensorrt.shapes import Shapes, Tensors
+from edgenmt.runtime.bundle.graphs import Arrays, Graph, Role, next_name
 from edgenmt.runtime.errors import BackendError
-from edgenmt.runtime.graphs import Arrays, Graph, Role, next_name
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from edgenmt.runtime.backends.tensorrt.engine import Engine
 from edgenmt.runtime.backends.tensorrt.launch import Launch
 from edgenmt.runtime.backends.tensorrt.shapes import Bucket, GraphShapes, with_bans, with_words
 from edgenmt.runtime.backends.tensorrt.store import EngineStore
-from edgenmt.runtime.graphs import Arrays, Graph, Role, Tensor
+from edgenmt.runtime.bundle.graphs import Arrays, Graph, Role, Tensor
 
 
 class Runner:

@@ -6,11 +6,11 @@ from itertools import product
 from typing import NamedTuple
 
 from edgenmt.runtime.backends.base import Capacity
-from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.bundle.bundle import Bundle
+from edgenmt.runtime.bundle.graphs import Graph, Role, Tensor
 from edgenmt.runtime.errors import InputError
-from edgenmt.runtime.graphs import Graph, Role, Tensor
 from edgenmt.runtime.options import DEFAULT_BEAM_SIZE, MAX_BEAM_SIZE, require_whole
-from edgenmt.runtime.text.sentences import MAX_SOURCE_TOKENS
+from edgenmt.runtime.text.segment import MAX_SOURCE_TOKENS
 
 # Each shape costs a context and a CUDA graph, and each gap between two costs padding.
 _BATCHES = (1, 8, 32)

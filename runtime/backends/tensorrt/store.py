@@ -14,9 +14,9 @@ from edgenmt.runtime.backends.tensorrt.cache import Cache, Key
 from edgenmt.runtime.backends.tensorrt.driver import Gpu
 from edgenmt.runtime.backends.tensorrt.library import Library
 from edgenmt.runtime.backends.tensorrt.shapes import GraphShapes, Limits
-from edgenmt.runtime.bundle import Bundle
+from edgenmt.runtime.bundle.bundle import Bundle
+from edgenmt.runtime.bundle.graphs import DECODER_STEP_FILE, ENCODER_FILE, Graph
 from edgenmt.runtime.errors import BackendError
-from edgenmt.runtime.graphs import DECODER_STEP_FILE, ENCODER_FILE, Graph
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,98 @@
+"""Translates batches of lines into a file or standard output, as text or JSON Lines."""
+
+import json
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from edgenmt.runtime.apps.attention_maps import MAX_MAPS, AttentionMaps
+from edgenmt.runtime.io.output import open_output
+from edgenmt.runtime.io.progress import FileProgress
+from edgenmt.runtime.io.text_files import open_file_or_pipe, read_waiting_lines
+from edgenmt.runtime.options import Options
+from edgenmt.runtime.results import Translation
+from edgenmt.runtime.translator import Translator
+
+logger = logging.getLogger(__name__)
+
+OutputFormat = Literal["text", "jsonl"]
+
+# JSON allows these raw, but many readers of JSON Lines would end a line at them.
+_LINE_SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+def from_argument(text: str) -> str:
+    """Under an ASCII locale, as in many services, Python leaves the bytes of UTF-8 undecoded."""
+    return text.encode(errors="surrogateescape").decode(errors="surrogateescape")
+
+
+def translate_stream(
+    translator: Translator,
+    path: Path | None,
+    encoding: str | None,
+    options: Options,
+    shows_output: bool,
+    maps: AttentionMaps | None = None,
+) -> Iterator[list[Translation]]:
+    """A file, or with None standard input. A bar would be in the way of results on the same terminal."""
+    with open_file_or_pipe(path) as stream, FileProgress(stream, may_draw=not shows_output) as progress:
+        batches = read_waiting_lines(stream, str(path or "standard input"), encoding)
+        for results in translate_lines(translator, batches, options, maps):
+            progress.advance(len(results))
+            yield results
+
+
+def translate_lines(
+    translator: Translator, batches: Iterable[list[str]], options: Options, maps: AttentionMaps | None = None
+) -> Iterator[list[Translation]]:
+    """Translate batch by batch, and log each warning with its line number."""
+    done = 0
+    for lines in batches:
+        results = translator.translate_batch(lines, **options)
+        if maps:
+            _draw(translator, lines, results, options, maps)
+        for number, result in enumerate(results, done + 1):
+            for warning in result.warnings:
+                logger.warning(f"line {number:,}: {warning.code}: {warning.message}")
+        done += len(lines)
+        yield results
+
+
+@contextmanager
+def drawing_attention(path: Path | None) -> Iterator[AttentionMaps | None]:
+    """The file is opened first, so that a bad path shows before any work is done."""
+    if path is None:
+        yield None
+        return
+    with open_output(path) as stream:
+        yield (maps := AttentionMaps())
+        stream.write(maps.as_svg().encode())
+    if maps.left_out:
+        logger.warning(f"{path} shows the first {MAX_MAPS} sentences and leaves out {maps.left_out:,}")
+
+
+def _draw(
+    translator: Translator, lines: list[str], results: list[Translation], options: Options, maps: AttentionMaps
+) -> None:
+    """The few lines that are drawn are translated again, so that the rest need not carry their attention."""
+    for line, result in zip(lines, results, strict=True):
+        if result.segments and not maps.is_full:
+            [result] = translator.translate_batch([line], **(options | Options(return_attention=True)))
+        maps.add(line, result)
+
+
+def write_results(batches: Iterable[list[Translation]], output: Path | None, output_format: OutputFormat) -> None:
+    with open_output(output) as stream:
+        for results in batches:
+            lines = (result.text if output_format == "text" else _as_json(result) for result in results)
+            stream.write("".join(f"{line}\n" for line in lines).encode())
+            stream.flush()
+
+
+def _as_json(result: Translation) -> str:
+    return json.dumps(asdict(result), ensure_ascii=False, default=np.ndarray.tolist).translate(_LINE_SEPARATORS)

@@ -1,0 +1,1 @@
+"""The backends that run on ONNX Runtime: `cpu`, `cuda` and `webgpu`."""

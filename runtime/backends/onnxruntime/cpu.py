@@ -1,0 +1,86 @@
+"""Runs a bundle on ONNX Runtime's CPU provider."""
+
+import platform
+import sys
+from contextlib import nullcontext
+
+import onnxruntime
+
+from edgenmt.runtime.backends.base import BackendSettings, Capacity, Decoding, LoneDecoder, Shape
+from edgenmt.runtime.backends.onnxruntime.cpu_steps import CpuSteps
+from edgenmt.runtime.backends.onnxruntime.sessions import GraphSession, Resident, Session, load_graph, probe_provider
+from edgenmt.runtime.backends.onnxruntime.shortlist import PackedStateSession, ShortlistedSteps, Shortlister
+from edgenmt.runtime.backends.onnxruntime.single_sentence import LoneSentences
+from edgenmt.runtime.backends.onnxruntime.single_sentence_buffers import LoneSessions
+from edgenmt.runtime.bundle.bundle import LONE_BEAM_STEP_FILE, LONE_ENCODER_FILE, LONE_GREEDY_STEP_FILE, Bundle
+from edgenmt.runtime.bundle.graphs import Graph, encoder_uploads
+from edgenmt.runtime.bundle.shortlist import Shortlist
+from edgenmt.runtime.text.tokenizer import TokenBatch
+
+# These bound the memory of a batch of long sentences, and of wide beams.
+_BATCH_TOKENS = 2048
+_BATCH_HYPOTHESES = 1024
+
+
+def probe(settings: BackendSettings) -> str:
+    probe_provider(_open_session)
+    return platform.machine()
+
+
+def load(bundle: Bundle, settings: BackendSettings) -> "CpuBackend":
+    return CpuBackend(bundle, bundle.read_shortlist() if settings.shortlist else None, settings.threads)
+
+
+def _open_session(graph: bytes, options: onnxruntime.SessionOptions) -> Session:
+    return Session(graph, options, providers=["CPUExecutionProvider"])
+
+
+def _open_planned(graph: bytes, options: onnxruntime.SessionOptions) -> Session:
+    """A lone sentence's tensors are few and small, so one planned block from the system's allocator is quickest."""
+    options.enable_mem_pattern, options.enable_cpu_mem_arena = True, False
+    return _open_session(graph, options)
+
+
+class CpuBackend:
+    name = "cpu"
+
+    def __init__(self, bundle: Bundle, shortlist: Shortlist | None, threads: int) -> None:
+        def load(graph: Graph, kind: type[GraphSession] = GraphSession) -> GraphSession:
+            return kind(graph, load_graph(bundle, graph.file, _open_session))
+
+        graphs = bundle.graphs
+        self._encoder = load(graphs.encoder)
+        self._char_step = load(graphs.char_step) if graphs.char_step else None
+        # A step's matmuls are too small to divide, so each thread takes a batch of its own.
+        self._threads = threads
+        self._shortlister = None
+        self.lone_decoder: LoneDecoder | None = None
+        if shortlist is None:
+            self._step = load(graphs.step)
+            return
+        self._step = load(graphs.shortlist_step, GraphSession if bundle.version >= 3 else PackedStateSession)
+        self._shortlister = Shortlister(shortlist, bundle.tokenizer.target.tokens, load(graphs.token_rows))
+        if bundle.version >= 2:
+            files = LONE_ENCODER_FILE, LONE_GREEDY_STEP_FILE, LONE_BEAM_STEP_FILE
+            encoder, greedy_step, beam_step = (load_graph(bundle, name, _open_planned) for name in files)
+            sessions = LoneSessions(encoder, greedy_step, beam_step, self._char_step)
+            self.lone_decoder = LoneSentences(sessions, self._shortlister, bundle.tokenizer)
+
+    def capacity(self, beam_size: int) -> Capacity:
+        return Capacity(max(1, _BATCH_HYPOTHESES // beam_size), sys.maxsize, _BATCH_TOKENS, self._threads)
+
+    def fixed_shapes(self) -> list[Shape]:
+        return []
+
+    def decode(self, source: TokenBatch, beam_size: int) -> "nullcontext[Decoding]":
+        encoded: Resident = {}
+        self._encoder.run(encoder_uploads(source), encoded)
+        if self._shortlister is None:
+            return nullcontext(CpuSteps(self._step, self._char_step, encoded))
+        return nullcontext(ShortlistedSteps(self._step, self._char_step, encoded, self._shortlister, source, beam_size))
+
+    def warmup(self) -> None:
+        """Do nothing: ONNX Runtime needs no preparation beyond the first batch."""
+
+    def close(self) -> None:
+        """Do nothing: the sessions are freed with the last reference to them."""

@@ -1,0 +1,116 @@
+"""Opens and runs ONNX Runtime sessions, for every provider."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnxruntime
+
+from edgenmt.runtime.bundle.bundle import Bundle
+from edgenmt.runtime.bundle.graphs import Arrays, Graph, Role
+from edgenmt.runtime.errors import BackendError
+
+_LOG_FATAL_ONLY = 4  # errors also arrive as exceptions
+
+Session: TypeAlias = onnxruntime.InferenceSession
+OpenSession = Callable[[bytes, onnxruntime.SessionOptions], Session]
+Resident = dict[str, Any]  # memory and state by tensor name: arrays on a CPU, device values on a GPU
+
+
+class GraphSession:
+    """A session on the CPU, which runs its graph as `graphs.py` declares it."""
+
+    def __init__(self, graph: Graph, session: Session) -> None:
+        self.graph = graph
+        self.session = session
+        self._run = direct_run(session)
+        written = graph.outputs_of(Role.MEMORY, Role.STATE)
+        self._written = [tensor.name for tensor in written]
+        self._read_as = [tensor.read_as for tensor in written]
+        self._downloads = [tensor.name for tensor in graph.outputs_of(Role.DOWNLOAD)]
+        self._on_request = [tensor.name for tensor in graph.outputs_of(Role.ON_REQUEST)]
+
+    def run(self, uploads: Arrays, resident: Resident, with_requested: bool = False) -> Arrays:
+        """Run once and return the downloads. New memory and state go into `resident`."""
+        downloads = self._downloads + self._on_request if with_requested else self._downloads
+        outputs = self._execute(uploads, resident, self._written, downloads)
+        resident.update(zip(self._read_as, outputs, strict=False))
+        return dict(zip(downloads, outputs[len(self._written) :], strict=True))
+
+    def _execute(self, uploads: Arrays, resident: Resident, written: list[str], downloads: list[str]) -> list[Any]:
+        """The outputs named in `written`, followed by those in `downloads`."""
+        return self._run(written + downloads, resident | uploads, None)
+
+
+class SessionSpelling:
+    """The character decoder's state while words are spelled. Only a `char` model has a `char_step`."""
+
+    def __init__(self, char_step: GraphSession | None) -> None:
+        self._char_step = char_step
+        self._char_state: Resident = {}
+        self.resident: Resident = {}  # the word decoder's memory and state
+
+    def spell_step(self, uploads: Arrays, first: bool) -> Arrays:
+        assert self._char_step
+        if first:
+            state = self._char_step.graph.inputs_of(Role.STATE)
+            self._char_state = {tensor.name: self.resident[tensor.initial] for tensor in state}
+        return self._char_step.run(uploads, self._char_state)
+
+
+class SessionSteps(SessionSpelling):
+    """The decoder's memory and state for one batch of sentences, on any provider."""
+
+    def __init__(self, step: GraphSession, char_step: GraphSession | None, encoded: Resident) -> None:
+        super().__init__(char_step)
+        self._step = step
+        self.resident = encoded
+
+    def step(self, uploads: Arrays, with_requested: bool) -> Arrays:
+        return self._step.run(uploads, self.resident, with_requested)
+
+
+def load_graph(bundle: Bundle, name: str, open_session: OpenSession) -> Session:
+    graph = bundle.read_graph(name)
+    with one_line_errors(f"load {bundle.folder / name}"):
+        return open_session(graph, _session_options())
+
+
+def direct_run(session: Session) -> Callable[[list[str], dict[str, Any], None], list[Any]]:
+    """`session.run` without its checks in Python, which take a tenth of a step for one sentence."""
+    run: Callable[[list[str], dict[str, Any], None], list[Any]] = getattr(session, "_sess", session).run
+    return run
+
+
+def probe_provider(open_session: OpenSession) -> None:
+    """Run one operator: a provider can be listed, and even load, without a working device."""
+    from onnxruntime.datasets import get_example
+
+    with open(get_example("sigmoid.onnx"), "rb") as graph, one_line_errors("run a test graph"):
+        session = open_session(graph.read(), _session_options())
+        session.run(None, {tensor.name: np.zeros(tensor.shape, np.float32) for tensor in session.get_inputs()})
+
+
+def _session_options() -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = _LOG_FATAL_ONLY
+    # The int8 graphs are written as they should run, and these passes would keep their constants from being folded.
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
+    # Shapes change at almost every call, so a memory plan for each would only pile up.
+    options.enable_mem_pattern = False
+    return options
+
+
+@contextmanager
+def one_line_errors(
+    action: str, remedy: str = "upgrade it, or report this with `edgenmt doctor --json`"
+) -> Iterator[None]:
+    try:
+        yield
+    except BackendError:
+        raise
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        cause = " ".join(str(error).split())
+        raise BackendError(f"onnxruntime {onnxruntime.__version__} cannot {action} ({cause}); {remedy}") from error

@@ -1,0 +1,121 @@
+"""Steps on the CPU that score only each sentence's shortlist. To the search, every other token is banned."""
+
+from typing import Any
+
+import numpy as np
+
+from edgenmt.runtime.arrays import Floats, Indices, Ints, pad_rows
+from edgenmt.runtime.backends.onnxruntime.cpu_steps import CpuSteps
+from edgenmt.runtime.backends.onnxruntime.sessions import GraphSession, Resident
+from edgenmt.runtime.backends.onnxruntime.token_rows import TokenRows
+from edgenmt.runtime.bundle.graphs import BANNED, Arrays
+from edgenmt.runtime.bundle.shortlist import OwnTokens, Shortlist
+from edgenmt.runtime.text.reserved import BOS, PAD, RESERVED_TOKENS
+from edgenmt.runtime.text.tokenizer import TokenBatch
+
+
+class Shortlister:
+    """A bundle's shortlist, in the form that all batches share."""
+
+    def __init__(self, shortlist: Shortlist, target_tokens: list[str], token_rows: GraphSession) -> None:
+        self.size = len(target_tokens)
+        self.common_ids = np.array(shortlist.common, np.int32)
+        self.own_tokens = OwnTokens(shortlist, target_tokens)
+        self.token_rows = TokenRows(token_rows, self.common_ids, self.size)
+
+
+class ShortlistedSteps(CpuSteps):
+    """Presents the shortlist's step as the ordinary one.
+
+    That graph counts in columns, the common tokens and then a sentence's own, so bans and candidates are converted
+    between columns and token ids. Every other tensor passes through.
+    """
+
+    def __init__(
+        self,
+        step: GraphSession,
+        char_step: GraphSession | None,
+        encoded: Resident,
+        lister: Shortlister,
+        source: TokenBatch,
+        beam: int,
+    ) -> None:
+        lists = [lister.own_tokens(sentence) or [PAD] for sentence in source.sentences]
+        own = pad_rows(lists)  # (batch, own)
+        tables = lister.token_rows.covering(set[int]().union(*lists))
+        encoded |= {"token_gates": tables.gates, "own_rows": tables.rows.take(own, axis=0)}
+        super().__init__(step, char_step, encoded)
+
+        batch, common = len(own), len(lister.common_ids)
+        ids = np.empty((batch, beam, common + own.shape[1]), np.int32)
+        ids[:, :, :common] = lister.common_ids
+        ids[:, :, common:] = own[:, None]
+        self._tokens = ids[:, 0]  # (sentences, columns)
+        if beam > 1:
+            ids += np.arange(0, beam * lister.size, lister.size, dtype=np.int32)[:, None]
+        self._ids = ids.ravel()
+        self._ids_per_sentence = beam * ids.shape[2]
+        self._padding = None if own.all() else (self._tokens == PAD)[:, None] * np.float32(BANNED)
+        self._sentences = np.arange(batch, dtype=np.int32)[:, None]  # of each row; finished ones stay in the tables
+        self._size = lister.size
+        self._columns: Ints | None = None
+        self._last_banned: Ints | None = None
+        self._mask: Floats
+
+    def step(self, uploads: Arrays, with_requested: bool) -> Arrays:
+        uploads = uploads.copy()
+        banned = uploads.pop("banned")
+        if banned is not self._last_banned:  # most steps have the last one's bans
+            self._last_banned = banned
+            self._mask = self._column_mask(banned)
+        uploads["column_mask"] = self._mask
+        if uploads["count"][0] > (candidates := self._mask[0].size):
+            uploads["count"] = np.array([candidates], np.int32)
+        downloads = super().step(uploads, with_requested)
+        downloads["best_ids"] = self._ids.take(downloads.pop("best_columns") + self._sentences * self._ids_per_sentence)
+        return downloads
+
+    def keep(self, rows: Indices) -> None:
+        super().keep(rows)
+        self._sentences = self._sentences[rows]
+        if self._padding is not None:
+            self._padding = self._padding[rows]
+
+    def _column_mask(self, banned: Ints) -> Floats:
+        batch, beam, _ = banned.shape
+        if self._padding is None:
+            mask = np.zeros((batch, beam, self._tokens.shape[1]), np.float32)
+        else:
+            mask = self._padding.repeat(beam, axis=1)
+        starts = np.arange(0, mask.size, mask.shape[2]).reshape(batch, beam, 1)
+        mask.put(self._as_columns(banned) + starts, BANNED)
+        return mask
+
+    def _as_columns(self, banned: Ints) -> Ints:
+        if banned.max() < len(RESERVED_TOKENS):  # these are their own columns
+            return banned
+        if self._columns is None:
+            self._columns = np.zeros((len(self._tokens), self._size), np.int32)
+            np.put_along_axis(self._columns, self._tokens, np.arange(self._tokens.shape[1]), axis=1)
+            self._columns[:, PAD] = PAD
+        return self._columns[self._sentences[:, :, None], banned]
+
+
+class PackedStateSession(GraphSession):
+    """Runs the shortlist's step of bundle versions 1 and 2, whose state is one tensor, as if it were today's."""
+
+    def _execute(self, uploads: Arrays, resident: Resident, written: list[str], downloads: list[str]) -> list[Any]:
+        inputs = resident | uploads
+        state = np.concatenate([inputs.pop(name) for name in "ohc"], axis=2)
+        batch, previous_beam, width = state.shape
+        inputs["state"] = state.reshape(-1, width)
+        inputs["parents"] = inputs["parents"] + np.arange(batch, dtype=np.int32)[:, None] * previous_beam
+        inputs["scores"] = inputs["scores"][:, :, None]
+        inputs["count"] = inputs["count"].astype(np.int64)
+        inputs["is_first"] = np.array(inputs["tokens"].max() == BOS)
+        names = ["next_state", "best_scores", "best_columns", "attention"]
+        outputs = dict(zip(names, self._run(names, inputs, None), strict=True))
+        for index, name in enumerate(("next_o", "next_h", "next_c")):
+            outputs[name] = outputs["next_state"][:, :, index * width // 3 : (index + 1) * width // 3]
+        outputs["attended"] = outputs["attention"].argmax(axis=2)
+        return [outputs[name] for name in written + downloads]

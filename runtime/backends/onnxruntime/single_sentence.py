@@ -1,0 +1,163 @@
+"""Decodes a sentence on its own, on the CPU and over its shortlist.
+
+Each step's weights push all other code out of the cache, so even a small NumPy call costs microseconds here. Tensors
+therefore stay bound to fixed buffers, which `struct` reads and writes.
+"""
+
+import struct
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from edgenmt.runtime.arrays import Floats, Ints
+from edgenmt.runtime.backends.base import Best
+from edgenmt.runtime.backends.onnxruntime.sessions import SessionSpelling
+from edgenmt.runtime.backends.onnxruntime.shortlist import Shortlister
+from edgenmt.runtime.backends.onnxruntime.single_sentence_buffers import (
+    MAX_BEAM,
+    MAX_TOKENS,
+    BoundStep,
+    Buffers,
+    LoneSessions,
+)
+from edgenmt.runtime.bundle.graphs import BANNED, Arrays
+from edgenmt.runtime.text.reserved import EOS, RESERVED_TOKENS, UNK
+from edgenmt.runtime.text.tokenizer import Tokenizer
+from edgenmt.runtime.text.vocabularies import Sentence
+
+_STEPS_AHEAD = 16  # a timeout or a length cap is noticed at most this late
+
+
+class LoneSentences:
+    def __init__(self, sessions: LoneSessions, lister: Shortlister, tokenizer: Tokenizer) -> None:
+        self.sessions, self.lister, self.tokenizer = sessions, lister, tokenizer
+        self.common: list[int] = lister.common_ids.tolist()
+        self.idle: list[Buffers] = []  # as many as there have been callers at once
+        self._max_count = min(2 * MAX_BEAM, len(self.common))
+
+    def takes(self, sentence: Sentence, count: int) -> bool:
+        return count <= self._max_count and len(sentence.ids) <= MAX_TOKENS
+
+    def decode(self, sentence: Sentence, count: int, banned: Sequence[int]) -> "LoneSteps":
+        try:
+            buffers = self.idle.pop()
+        except IndexError:
+            buffers = Buffers(self.sessions, len(self.common))
+        return (GreedySteps if count == 1 else BeamSteps)(self, buffers, sentence, count, banned)
+
+
+class LoneSteps(SessionSpelling):
+    def __init__(
+        self, shared: LoneSentences, buffers: Buffers, sentence: Sentence, count: int, banned: Sequence[int]
+    ) -> None:
+        super().__init__(shared.sessions.speller)
+        self._shared, self._buffers, self._length, self._count = shared, buffers, len(sentence.ids), count
+        own = shared.lister.own_tokens(sentence)
+        tables = shared.lister.token_rows.covering(own)
+        self._tokens = shared.common + own  # by column
+        self._token_gates, self._own_rows = tables.gates, tables.rows.take(own, axis=0)
+        self._attention: list[bytes] = []
+        self._beam = 0
+        self._step: BoundStep
+        buffers.mask[: len(RESERVED_TOKENS)] = _reserved_mask(tuple(banned))
+        buffers.encode(shared.tokenizer, sentence)
+
+    def keep(self, rows: list[int]) -> None:
+        """There is only the one."""
+
+    def attention(self, step: int, row: int, slot: int) -> Floats:
+        return np.frombuffer(self._attention[step], np.float32, self._length, 4 * slot * self._length)
+
+    def attended(self, step: int, row: int, slot: int) -> int:
+        return int(self.attention(step, row, slot).argmax())
+
+    def release(self) -> None:
+        self._shared.idle.append(self._buffers)
+
+    def _bind(self, beam: int) -> None:
+        self._beam, self._step = beam, self._buffers.step_for(self._length, beam, self._count)
+        # Not through the Python wrapper, which would keep these alive, once for every shape that it has met.
+        self._step.bound.bind_input("token_gates", self._token_gates)
+        self._step.bound.bind_input("own_rows", self._own_rows)
+
+    @abstractmethod
+    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> Best: ...
+
+    def spell_step(self, uploads: Arrays, first: bool) -> Arrays:
+        self.resident["o"] = self._buffers.o[None, : self._beam]
+        return super().spell_step(uploads, first)
+
+
+class GreedySteps(LoneSteps):
+    """The best token is always the next one read, so steps run ahead of the search, with little code between."""
+
+    _ahead: Sequence[tuple[int, float]] = ()
+
+    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> Best:
+        if not self._ahead:
+            self._run_ahead(tokens[0], spellings)
+        (token, score), self._ahead = self._ahead[0], self._ahead[1:]
+        return [((token,), parents, (scores[0] + score,))]
+
+    def _run_ahead(self, token: int, spellings: Ints | None) -> None:
+        if is_first := not self._attention:
+            self._bind(1)
+        binding, run, bound, write, read, inputs, outputs, _ = self._step
+        if spellings is not None:
+            binding.bind_cpu_input("spellings", spellings)
+        found, token_of, attended = [], self._tokens, self._attention
+        for _ in range(_STEPS_AHEAD):
+            write(inputs, 0, is_first, token)
+            run(bound, None)
+            column, score, attention = read(outputs)
+            token = token_of[column]
+            attended.append(attention)
+            found.append((token, score))
+            if is_first:
+                is_first, self._buffers.mask[EOS] = False, 0.0
+            if token in (EOS, UNK):  # an unknown word may be spelled, and then that is what is read
+                break
+        self._ahead = found
+
+
+class BeamSteps(LoneSteps):
+    _families = 0
+
+    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> Best:
+        if len(tokens) != self._beam:
+            self._bind(len(tokens))
+            self._families = 0
+        if len(self._attention) == 1:
+            self._buffers.mask[EOS] = 0.0
+        binding, run, bound, write, read, inputs, outputs, distinct_parents = self._step
+        if spellings is not None:
+            binding.bind_cpu_input("spellings", spellings)
+        families, kinship = _kinship(tuple(parents))
+        if families != self._families:
+            self._families = families
+            bound.bind_ortvalue_input("distinct_parents", distinct_parents[families - 1])
+        write(inputs, 0, not self._attention, *tokens, *scores, kinship)
+        run(bound, None)
+        best, token_of, width = read(outputs), self._tokens, len(self._tokens)
+        self._attention.append(best[-1])
+        best_tokens, slots = [], []
+        for column in best[: self._count]:
+            best_tokens.append(token_of[column % width])
+            slots.append(column // width)
+        return [(best_tokens, slots, best[self._count : -1])]
+
+
+@lru_cache(maxsize=1024)
+def _reserved_mask(banned: tuple[int, ...]) -> memoryview:
+    """For the first step. Reserved tokens are their own columns."""
+    return np.array([BANNED * (token in (EOS, *banned)) for token in range(len(RESERVED_TOKENS))], np.float32).data
+
+
+@lru_cache(maxsize=4096)
+def _kinship(parents: tuple[int, ...]) -> tuple[int, bytes]:
+    """How many parents there are; and packed, each hypothesis's parent, its place among them, and they themselves."""
+    distinct = sorted(set(parents))
+    rows = *parents, *map(distinct.index, parents), *distinct
+    return len(distinct), struct.pack(f"{len(rows)}i", *rows)

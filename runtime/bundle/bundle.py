@@ -1,0 +1,110 @@
+"""A bundle: everything that a device needs to translate. docs/formats.md describes the files."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Literal, get_args
+
+from edgenmt.runtime.bundle.graphs import (
+    DECODER_STEP_FILE,
+    ENCODER_FILE,
+    SHORTLIST_STEP_FILE,
+    TOKEN_ROWS_FILE,
+    declare_graphs,
+)
+from edgenmt.runtime.bundle.model_info import read_model
+from edgenmt.runtime.bundle.shortlist import SHORTLIST_FILE, Shortlist
+from edgenmt.runtime.bundle.storage import FolderFormat
+from edgenmt.runtime.errors import BundleError
+
+BUNDLE = FolderFormat("bundle", "manifest.json", 3, "edgenmt export", BundleError)
+LONE_ENCODER_FILE = "lone_encoder.part"
+LONE_GREEDY_STEP_FILE = "lone_greedy_step.part"
+LONE_BEAM_STEP_FILE = "lone_beam_step.part"
+SAMPLES_FILE = "samples.json"
+# The CPU's further graphs are stored without the weights that they share with an ordinary one.
+LENDERS = {
+    SHORTLIST_STEP_FILE: DECODER_STEP_FILE,
+    TOKEN_ROWS_FILE: DECODER_STEP_FILE,
+    LONE_GREEDY_STEP_FILE: DECODER_STEP_FILE,
+    LONE_BEAM_STEP_FILE: DECODER_STEP_FILE,
+    LONE_ENCODER_FILE: ENCODER_FILE,
+}
+
+# Up to version 2, the step was written for backends to fold a table of gates of up to this many values.
+_MAX_FOLDED_VALUES = 1 << 24
+
+Precision = Literal["fp32", "fp16", "int8"]
+
+
+class Bundle:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        if os.path.exists(folder / "checkpoint.json") and not os.path.exists(folder / BUNDLE.index_file):
+            raise BundleError(
+                f"{folder} is a checkpoint; make a bundle of it with `edgenmt export {folder} --out BUNDLE`"
+            )
+        self._manifest = BUNDLE.read_index(folder)
+        self.info, self.tokenizer = read_model(BUNDLE, folder, self._manifest)
+        if self._manifest.get("precision") not in get_args(Precision):
+            raise BUNDLE.damaged(folder / BUNDLE.index_file, "has no valid precision")
+        self.precision: Precision = self._manifest["precision"]
+        self.version: int = self._manifest["format_version"]
+        self.graphs = declare_graphs(self.info, self.version)
+        self._contents: dict[str, bytes] = {}
+        self._shortlist: Shortlist | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(json.dumps(self._manifest, sort_keys=True).encode()).hexdigest()
+
+    def has(self, name: str) -> bool:
+        return name in self._manifest["files"]
+
+    def read_file(self, name: str) -> bytes:
+        return BUNDLE.read_file(self.folder, self._manifest, name)
+
+    def read_shortlist(self) -> Shortlist | None:
+        if self._shortlist is None and self.has(SHORTLIST_FILE):
+            self._shortlist = BUNDLE.parse_file(self.folder, self._manifest, SHORTLIST_FILE, Shortlist.parse)
+        return self._shortlist
+
+    def read_graph(self, name: str) -> bytes:
+        if name not in LENDERS:
+            if name not in self._contents:
+                self._contents[name] = self.read_file(name)
+            return self._contents[name]
+        lender = memoryview(self.read_graph(LENDERS[name]))
+        try:
+            shared = [lender[start:end] for start, end in self._manifest["shared_weights"][name]]
+        except (KeyError, TypeError, ValueError):
+            raise BUNDLE.damaged(self.folder / BUNDLE.index_file, "has no valid shared_weights") from None
+        return b"".join([self.read_file(name), *shared])
+
+    def require_gpu_precision(self) -> None:
+        if self.precision == "int8":
+            raise BundleError(f"{self.folder} is int8, which is for CPUs; for a GPU, export it again with --fp16")
+
+    def slower_than_a_new_export(self) -> dict[str, str]:
+        """By backend, a message for the owner of an older bundle that exporting again would make faster there."""
+        causes = {}
+        gates = len(self.tokenizer.target.tokens) * 4 * self.info.hidden_size
+        if self.version < 3 and self.precision != "int8" and gates <= _MAX_FOLDED_VALUES:
+            causes["tensorrt"] = "on TensorRT it multiplies the whole embedding table at every token"
+        if self.version < 2 and self.has(SHORTLIST_FILE):
+            causes["cpu"] = "on a CPU it translates single sentences at two thirds of the speed"
+        remedy = "run `edgenmt export` on its checkpoint again for a faster one"
+        return {
+            backend: f"{self.folder} is in bundle format {self.version}, and {cause}; {remedy}"
+            for backend, cause in causes.items()
+        }
+
+    def checksum(self, name: str) -> str:
+        return str(self._manifest["files"].get(name))
+
+    def verify(self) -> int:
+        """Check every file against its checksum, and count them."""
+        for name in self._manifest["files"]:
+            self.read_file(name)
+        return len(self._manifest["files"])

@@ -1,0 +1,1 @@
+"""Reads and writes users' files: text, tables, output and progress."""

@@ -1,0 +1,1 @@
+"""Keeps numbers, addresses, markup and the like away from the model, and puts them back in its output."""

@@ -1,0 +1,99 @@
+"""Finds all the spans of a text that the model must not touch."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from edgenmt.runtime.options import Deadline
+from edgenmt.runtime.text.glossary import Glossary
+from edgenmt.runtime.text.protect.markup import OPENING_BRACKETS, pair_up
+from edgenmt.runtime.text.protect.merging import merge_spans
+from edgenmt.runtime.text.protect.patterns import find_syntax
+from edgenmt.runtime.text.protect.spans import Span
+from edgenmt.runtime.text.repertoire import Repertoire
+from edgenmt.runtime.text.truecase import Casing
+from edgenmt.runtime.text.words import UNSPACED
+
+_MAYBE_SYNTAX = re.compile(r"[.:]\w|[:;]\S|[)\]]|--|(?<!\S)[-‐‑‒–—](?!\S)|\.{4}|\w{64}")
+_WORD_OR_SYMBOLS = re.compile("(?P<word>[aufd][aufdm]*)|[sm]+")  # in a string of kinds
+_BRACKETS = re.escape("".join((*OPENING_BRACKETS, *OPENING_BRACKETS.values())))
+_BRACKET_OR_OTHERS = re.compile(f"(?P<bracket>[{_BRACKETS}])|[^{_BRACKETS}]+")
+_NO_VOWEL = re.compile("[B-DF-HJ-NP-TV-XZ]+")
+_WORD = re.compile(r"\w+")
+_LONGEST_ABBREVIATION = 5
+_NEARBY = 24  # characters
+
+
+class Protector:
+    def __init__(self, repertoire: Repertoire, casing: Casing, glossary: Glossary | None) -> None:
+        self._repertoire, self._casing, self._glossary = repertoire, casing, glossary
+
+    def is_plain(self, text: str) -> bool:
+        """A quick test that most sentences pass: the text is clean, has no span and no word in capitals."""
+        return (
+            self._repertoire.ordinary.issuperset(text)
+            and not _MAYBE_SYNTAX.search(text)
+            and (text[1:].islower() or not any(len(word) > 1 and word.isupper() for word in _WORD.findall(text)))
+            and self._glossary is None
+            and unicodedata.is_normalized("NFC", text)
+        )
+
+    def find(self, text: str, deadline: Deadline) -> list[Span]:
+        """For clean text. The spans are in order, and none overlap."""
+        kinds, spans, position = text.translate(self._repertoire), [], 0
+        for span in find_syntax(text, self._is_abbreviation):
+            spans += [*self._find_strange(text, kinds, position, span.start), span]
+            position = span.end
+            deadline.check()
+        spans += self._find_strange(text, kinds, position, len(text))
+        if self._glossary:
+            spans = self._glossary.add_terms(text, spans, deadline)
+        deadline.check()
+        spans = merge_spans(text, kinds, spans)
+        for span in spans:
+            if span.kind == "symbol" and not _stands_for_a_word(text, kinds, span):
+                span.kind = "mark"
+        pair_up(text, spans)
+        return spans
+
+    def _is_abbreviation(self, text: str, start: int, end: int) -> bool:
+        """For a word in capitals."""
+        word = text[start:end]
+        if len(word) == 1 or self._casing.is_token(word):
+            return False
+        if _NO_VOWEL.fullmatch(word):
+            return True
+        before, after = _WORD.findall(text, max(0, start - _NEARBY), start), _WORD.findall(text, end, end + _NEARBY)
+        neighbours = [other for other in before[-1:] + after[:1] if other.isalpha()]
+        if neighbours and all(map(str.isupper, neighbours)):
+            return False
+        return not word.isalpha() or (len(word) <= _LONGEST_ABBREVIATION and not self._casing.is_familiar(word))
+
+    def _find_strange(self, text: str, kinds: str, start: int, end: int) -> Iterator[Span]:
+        """Symbols, and words with letters that the model cannot read."""
+        for match in _WORD_OR_SYMBOLS.finditer(kinds, start, end):
+            first, last = match.span()
+            if not match.lastgroup:
+                for part in _BRACKET_OR_OTHERS.finditer(text, first, last):
+                    yield Span(*part.span(), "mark" if part.lastgroup else "symbol")
+            elif match[0].strip("a") and not self._can_guess(text, first, last, match[0]):
+                # A script without spaces may touch a word that the model knows.
+                inner = last - len(match[0].lstrip("a")), first + len(match[0].rstrip("a"))
+                first = inner[0] if UNSPACED.match(text[inner[0]]) else first
+                yield Span(first, inner[1] if UNSPACED.match(text[inner[1] - 1]) else last, "foreign")
+
+    def _can_guess(self, text: str, start: int, end: int, kinds: str) -> bool:
+        """Whether an unknown letter is only a rare accent or capital in a word that is no name."""
+        word = text[start:end]
+        if not set(kinds) <= {"a", "u"}:
+            return False
+        if word.istitle():
+            starts_sentence = not text[max(0, start - 2) : start].strip(" .!?¿¡\"'\n")
+            return starts_sentence and not word.lower().translate(self._repertoire).strip("a")
+        return all(self._repertoire[ord(unicodedata.normalize("NFD", letter)[0])] == "a" for letter in word.lower())
+
+
+def _stands_for_a_word(text: str, kinds: str, symbol: Span) -> bool:
+    """Only a currency's sign does. An emoji in the place of a noun would make the model lose the words around it."""
+    touching = kinds[symbol.start - 1 : symbol.start] + kinds[symbol.end : symbol.end + 1]
+    return unicodedata.category(text[symbol.start]) == "Sc" and not touching.strip(" \npc")

@@ -1,0 +1,151 @@
+"""The routes, as clients use them."""
+
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from urllib.error import HTTPError
+from urllib.parse import urlencode
+
+import pytest
+import requests
+from deep_translator import LibreTranslator
+from deep_translator.exceptions import AuthorizationException
+from libretranslatepy import LibreTranslateAPI
+
+from tests.runtime.apps.server.process import PAIR, Server
+from tests.tiny_models import PAIRS, TINY_BUNDLE
+
+TEXT = "¿Dónde está el baño? Tengo 3 + 4 perros & 100%.\n\nHola 東京"
+
+
+def relabelled(folder, source, target):
+    manifest = shutil.copytree(TINY_BUNDLE, folder / f"{source}-{target}") / "manifest.json"
+    manifest.write_text(
+        json.dumps(json.loads(manifest.read_text()) | {"source_language": source, "target_language": target})
+    )
+    return manifest.parent
+
+
+@pytest.fixture(scope="module")
+def guarded(starter_bundle, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("guarded")
+    others = relabelled(folder, "pt_BR", "en"), relabelled(folder, "es", "zh-Hans")
+    arguments = starter_bundle, *others, "--allow-origin", "https://kiosk.example"
+    with Server(*arguments, folder=folder, environment={"EDGENMT_API_KEY": "contraseña"}) as running:
+        yield running
+
+
+def test_libretranslatepy_works_unchanged(server, starter):
+    client = LibreTranslateAPI(server.url)
+    assert client.translate(TEXT, "es", "en") == starter.translate(TEXT)
+    assert client.languages() == [
+        {"code": "en", "name": "English", "targets": []},
+        {"code": "es", "name": "Spanish", "targets": ["en"]},
+    ]
+
+
+def test_deep_translator_works_unchanged(server, starter):
+    client = LibreTranslator("auto", "en", api_key="it insists on one", custom_url=f"{server.url}/")
+    assert client.translate_batch([TEXT, "Gracias."]) == [starter.translate(TEXT), starter.translate("Gracias.")]
+
+
+def test_both_clients_need_the_key(guarded, starter):
+    expected = starter.translate(TEXT)
+    assert LibreTranslateAPI(guarded.url, "contraseña").translate(TEXT, "es", "en") == expected
+    assert LibreTranslator("es", "en", "contraseña", custom_url=f"{guarded.url}/").translate(TEXT) == expected
+    with pytest.raises(HTTPError, match="403"):
+        LibreTranslateAPI(guarded.url).translate(TEXT, "es", "en")
+    with pytest.raises(AuthorizationException):
+        LibreTranslator("es", "en", "wrong", custom_url=f"{guarded.url}/").translate(TEXT)
+    assert [guarded.translate("Hola", api_key=key).status for key in (["contraseña"], 5, "\ud800")] == [403] * 3
+    assert guarded.request("POST", "/page/translate", urlencode({"q": "Hola", **PAIR})).status == 403
+    assert guarded.request("GET", "/health").json == {"status": "ok"}
+
+
+@pytest.mark.parametrize("q", [TEXT, [TEXT, "", "Gracias."], ""])
+@pytest.mark.parametrize("way", ["json", "data", "params", "files", "unlabelled json"])
+def test_every_way_of_sending_gives_a_reply_shaped_like_q(server, starter, way, q):
+    fields = {"q": q, **PAIR}
+    if way == "files":
+        fields = [(name, (None, value)) for name, value in PAIR.items()]
+        fields += [("q", (None, text)) for text in (q if isinstance(q, list) else [q])]
+    arguments = {"data": json.dumps(fields)} if way == "unlabelled json" else {way: fields}
+    reply = requests.post(f"{server.url}/translate", **arguments, timeout=60).json()
+    assert reply["translatedText"] == (list(map(starter.translate, q)) if isinstance(q, list) else starter.translate(q))
+
+
+def test_a_list_stays_one_whatever_its_length(server, starter):
+    assert server.translate([]).json["translatedText"] == []
+    reply = server.request("POST", "/translate?source=es&target=en", urlencode({"q[]": "Gracias."}))
+    assert reply.json["translatedText"] == [starter.translate("Gracias.")]
+
+
+def test_alternatives_cover_the_whole_text(server):
+    reply = server.translate(["Tengo hambre.\n<b>Gracias</b>, amigo.", "42"], alternatives=7).json
+    [found, none] = reply["alternatives"]
+    assert none == []
+    assert 5 < len(found) == len({*found, reply["translatedText"][0]}) - 1 <= 7
+    assert all(text.count("\n") == text.count("<b>") == 1 for text in found)
+    assert "alternatives" not in server.translate("Hola", alternatives=0).json
+
+
+def test_html_is_the_python_interfaces(server, starter):
+    page = '<p title="Hola">Tengo\nun <b>perro</b>.</p><p translate="no">Tengo hambre.</p> <¿Qué quieres?'
+    assert server.translate(page, format="html").json["translatedText"] == starter.translate(page, format="html")
+    others = server.translate(page, format="html", alternatives=2).json["alternatives"]
+    assert {text.count("&lt;") for text in others} == {1}
+
+
+def test_confidence_and_warnings_come_along(server, starter):
+    [expected] = starter.translate_batch(["Cuesta 1.250 euros."])
+    reply = server.translate("Cuesta 1.250 euros.", source="auto").json
+    assert reply["confidence"] == pytest.approx(expected.confidence, abs=1e-3)
+    assert [warning["code"] for warning in reply["warnings"]] == ["ambiguous_number"]
+    assert reply["detectedLanguage"] == {
+        "language": "es",
+        "confidence": pytest.approx(100 * expected.confidence, abs=0.1),
+    }
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "outcome"),
+    [
+        ("pt", "en", "translated"),
+        ("PT-br", "en-US", "translated"),
+        ("auto", "zh", "translated"),
+        ("auto", "en", "fits es to en and pt-br to en"),
+        ("es", "zh-Hant", "no model translates"),
+        ("pt-PT", "en", "no model translates"),
+        ("es", "auto", "no model translates"),
+        ("en", "es", "this server has es to en, pt_BR to en, es to zh-Hans"),
+    ],
+)
+def test_languages_choose_the_model(guarded, source, target, outcome):
+    reply = guarded.translate(PAIRS[0].source, source=source, target=target, api_key="contraseña")
+    if outcome == "translated":
+        assert reply.json["translatedText"] == PAIRS[0].target
+    else:
+        assert reply.status == 400
+        assert outcome in reply.json["error"]
+
+
+def test_only_its_own_page_and_allowed_sites_may_call(server, guarded):
+    assert server.translate("Hola", {"Origin": server.url}).status == 200
+    rebound = {"Origin": f"http://other.example:{server.port}", "Host": f"other.example:{server.port}"}
+    for headers in ({"Origin": "https://kiosk.example"}, {"Origin": "null"}, {"Origin": "http://127.0.0.1:1"}, rebound):
+        reply = server.translate("Hola", headers)
+        assert (reply.status, reply.headers["Access-Control-Allow-Origin"]) == (403, None)
+    for origin, status in (("https://kiosk.example", 200), ("https://other.example", 403)):
+        reply = guarded.translate("Hola", {"Origin": origin}, api_key="contraseña")
+        asked = {"Origin": origin, "Access-Control-Request-Method": "POST"}
+        preflight = guarded.request("OPTIONS", "/translate", headers=asked)
+        assert reply.status == status
+        allowed = origin if status == 200 else None
+        assert [each.headers["Access-Control-Allow-Origin"] for each in (reply, preflight)] == [allowed] * 2
+
+
+def test_concurrent_clients_each_get_their_own_answer(server, starter):
+    calls = [(f"{pair.source} Pieza XK-{n}.", "html" if n % 3 else "text") for n, pair in enumerate(PAIRS)]
+    with ThreadPoolExecutor(32) as pool:
+        replies = list(pool.map(lambda call: server.translate(call[0], format=call[1]).json, calls))
+    assert [reply["translatedText"] for reply in replies] == [starter.translate(text) for text, _ in calls]

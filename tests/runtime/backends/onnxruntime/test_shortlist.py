@@ -1,0 +1,104 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from edgenmt.runtime import BundleError, Translator
+from edgenmt.runtime.backends.onnxruntime.cpu import CpuBackend
+from edgenmt.runtime.backends.onnxruntime.single_sentence import LoneSentences
+from edgenmt.runtime.bundle.bundle import Bundle
+from edgenmt.runtime.bundle.shortlist import OwnTokens, Shortlist
+from edgenmt.runtime.text.vocabularies import Sentence
+from tests.reference_model import ReferenceModel
+from tests.reference_search import beam_search
+from tests.runtime.search.test_search import assert_same
+from tests.tiny_models import SOURCES, as_read_by
+
+pytestmark = pytest.mark.usefixtures("bare_search")
+
+
+class ShortlistedReference(ReferenceModel):
+    """The equations over one sentence's own list."""
+
+    def __init__(self, checkpoint, source_tokens, target_tokens):
+        super().__init__(checkpoint)
+        listed = json.loads((checkpoint / "shortlist.json").read_text(encoding="utf-8"))
+        admitted = listed["common"] + [id for token in source_tokens for id in listed["translations"].get(token, [])]
+        self.normalises_after_bans = True
+        self.admits = [id in admitted or token in source_tokens for id, token in enumerate(target_tokens)]
+
+    def step(self, *arguments):
+        log_probabilities, *rest = super().step(*arguments)
+        return np.where(self.admits, log_probabilities, -np.inf), *rest
+
+
+@pytest.mark.parametrize(("beam", "no_repeat"), [(1, 0), (1, 1), (4, 0), (3, 1), (3, 2)])
+@pytest.mark.parametrize("batch", [1, 32])
+def test_each_sentence_is_searched_over_its_own_list(random_model, beam, no_repeat, batch):
+    folder = random_model.fp32.with_name("fp32-shortlist")
+    tokenizer, cap = Bundle(folder).tokenizer, 5
+    options = {"beam_size": beam, "num_hypotheses": beam, "no_repeat_ngram_size": no_repeat, "replace_unknowns": False}
+    results = Translator(folder, backend="cpu", max_batch_size=batch).translate_batch(
+        SOURCES, max_decoding_length=cap, **options
+    )
+    for text, result in zip(SOURCES, results, strict=True):
+        source = tokenizer.source.encode(text)
+        model = ShortlistedReference(random_model.checkpoint, source.tokens, tokenizer.target.tokens)
+        rules = {"beam": beam, "wanted": beam, "penalty": 1.0, "cap": cap, "no_repeat": no_repeat}
+        expected = beam_search(model, as_read_by(model, source), source.ids, **rules)
+        assert_same(result.segments[0].hypotheses, expected, tokenizer)
+
+
+def test_turned_off_it_gives_the_full_vocabularys_result(random_model):
+    def scores(folder, **arguments):
+        results = Translator(folder, backend="cpu", **arguments).translate_batch(SOURCES, max_decoding_length=4)
+        return [result.segments[0].hypotheses[0].score for result in results]
+
+    listed = random_model.fp32.with_name("fp32-shortlist")
+    assert scores(listed, shortlist=False) == scores(random_model.fp32) != scores(listed)
+
+
+def test_a_beam_wider_than_the_list_gives_only_real_hypotheses(models):
+    translator = Translator(models / "word" / "int8-shortlist")
+    options = {"beam_size": 200, "num_hypotheses": 200, "max_decoding_length": 1, "replace_unknowns": False}
+    for result in translator.translate_batch(SOURCES, **options):
+        written = [hypothesis.tokens[0] for hypothesis in result.segments[0].hypotheses]
+        assert 0 < len(written) == len(set(written)) < 30
+        assert "<pad>" not in written
+
+
+def test_a_sentence_admits_its_own_tokens_and_their_translations_but_nothing_twice():
+    own_tokens = OwnTokens(Shortlist([0], {"río": [3], "Ebro": [2]}), ["the", "lake", "Ebro", "river", "Ana"])
+    assert own_tokens(Sentence([], ["the", "río", "Ebro", "Ana", "otro"])) == [2, 3, 4]
+
+
+def test_a_manifest_without_the_shared_weights_is_named(starter_bundle, tmp_path):
+    manifest = shutil.copytree(starter_bundle, tmp_path / "bundle") / "manifest.json"
+    manifest.write_text(manifest.read_text().replace("shared_weights", "other"))
+    with pytest.raises(BundleError, match="no valid shared_weights"):
+        Translator(manifest.parent, backend="cpu")
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+@pytest.mark.parametrize("beam", [1, 3])
+def test_the_lone_graphs_give_what_a_batch_of_one_does(random_model, precision, beam, monkeypatch):
+    def found():
+        translator = Translator(random_model.fp32.with_name(f"{precision}-shortlist"), backend="cpu", max_batch_size=1)
+        options = {"beam_size": beam, "num_hypotheses": beam, "max_decoding_length": 4, "return_attention": True}
+        results = translator.translate_batch(SOURCES * 2, **options)
+        return [hypothesis for result in results for hypothesis in result.segments[0].hypotheses]
+
+    with monkeypatch.context() as patch:
+        patch.delattr(CpuBackend, "decode")
+        lone = found()
+    monkeypatch.setattr(LoneSentences, "takes", lambda *arguments: False)
+    for one, other in zip(lone, found(), strict=True):
+        assert (one.tokens, one.score) == (other.tokens, pytest.approx(other.score, abs=0.02))
+        np.testing.assert_allclose(one.attention, other.attention, atol=0.02)
+
+
+@pytest.mark.parametrize("beam", [1, 5])
+def test_a_lone_sentence_may_have_no_tokens_of_its_own(int8_starter_bundle, beam, monkeypatch):
+    monkeypatch.setattr(OwnTokens, "__call__", lambda *arguments: [])
+    assert Translator(int8_starter_bundle).translate("Tengo un perro.", beam_size=beam) == "I have a dog."

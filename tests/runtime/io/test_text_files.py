@@ -1,0 +1,97 @@
+import gzip
+import io
+
+import pytest
+
+from edgenmt.runtime import InputError
+from edgenmt.runtime.io import text_files as lines_module
+from edgenmt.runtime.io.text_files import read_aligned_lines, read_lines, read_waiting_lines
+
+LINES = ["¿Qué tal?", "", " año\u2028nuevo\x0c\x85 ", "東京 📦"]
+
+
+class TrickleStandIn(io.BytesIO):
+    """A stand-in for a slow pipe: one byte arrives at a time."""
+
+    def read1(self, size=-1):
+        return self.read(1)
+
+
+@pytest.mark.parametrize("stream", [io.BytesIO, TrickleStandIn])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("final_end", [0, 1])
+def test_every_way_of_saving_gives_the_same_lines(stream, encoding, end, final_end):
+    content = (end.join(LINES) + end * final_end).encode(encoding)
+    assert [line for lines in read_waiting_lines(stream(content), "file") for line in lines] == LINES
+
+
+@pytest.mark.parametrize(("content", "lines"), [(b"", []), (b"\n", [""]), (b"a\rb\nc\rd", ["a\rb", "c\rd"])])
+def test_line_count(tmp_path, content, lines):
+    (tmp_path / "file").write_bytes(content)
+    assert read_lines(tmp_path / "file") == lines
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("año\n".encode() + b"a\xf1o\n", "line 2, is not valid UTF-8"),
+        (b"a\xf1o\n" + "año\n".encode(), "line 1, is not valid UTF-8"),
+        ("año\n".encode() * 20_000 + b"a\xf1o\n", "line 20,001, is not valid UTF-8"),
+        ("uno\nПривет, мир".encode("cp1251"), "line 2, is not valid UTF-8; give --encoding"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not plain text"),
+        (gzip.compress(b"hola", mtime=0), "not plain text"),
+        (bytes([1, 0, 2, 0, 3, 0, 4, 0]), "not plain text"),
+        (b"\n\nPK\0", "line 3, has a NUL"),
+    ],
+    ids=lambda value: repr(value[:20]),
+)
+def test_what_is_not_text_is_refused_with_its_line(tmp_path, content, message):
+    (tmp_path / "file").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        read_lines(tmp_path / "file")
+
+
+def test_blank_lines_at_the_end_of_one_file_are_no_mismatch(tmp_path):
+    (first := tmp_path / "first").write_text("a\n\nb\n\n \n")
+    (second := tmp_path / "second").write_text("x\n\ny")
+    assert read_aligned_lines(first, second) == (["a", "", "b"], ["x", "", "y"])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "stream", "guess"),
+    [
+        ("cp1252", io.BytesIO, "Windows-1252"),
+        ("cp1252", TrickleStandIn, "Windows-1252"),
+        ("utf-16-le", io.BytesIO, "UTF-16-LE"),
+        ("utf-16-be", io.BytesIO, "UTF-16-BE"),
+    ],
+)
+def test_a_guess_is_announced_once_unless_the_encoding_is_given(encoding, stream, guess, caplog):
+    expected = ["hola", "“El niño” cuesta 9 €", "aquí está", "«SÍ» „Spaß“"]
+    for given in (encoding, None):
+        batches = read_waiting_lines(stream("\r\n".join(expected).encode(encoding)), "file", given)
+        assert [line for lines in batches for line in lines] == expected
+        assert caplog.text.count(f"read as {guess}") == (given is None)
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "base64", "a\0"])
+def test_an_unknown_encoding_is_named(encoding):
+    with pytest.raises(InputError, match="there is no encoding"):
+        next(read_waiting_lines(io.BytesIO(b"a"), "file", encoding))
+
+
+@pytest.mark.parametrize("stream", [io.BytesIO, TrickleStandIn])
+def test_a_long_file_of_cr_alone_is_not_held_whole(stream, monkeypatch):
+    monkeypatch.setattr(lines_module, "_LINE_FEED_WITHIN", 10)
+    monkeypatch.setattr(lines_module, "MAX_TEXT_CHARACTERS", 20)
+    batches = read_waiting_lines(stream(b"uno\r\r" * 50 + b"dos\r\ntres\r"), "file")
+    assert [line for lines in batches for line in lines] == ["uno", ""] * 50 + ["dos", "tres"]
+
+
+def test_an_endless_line_is_refused(monkeypatch):
+    monkeypatch.setattr(lines_module, "MAX_TEXT_CHARACTERS", 100_000)
+    stream = io.BytesIO(b"a\n" + b"b" * 1_000_000)
+    with pytest.raises(InputError, match="line 2, has over 100,000 characters"):
+        list(read_waiting_lines(stream, "file"))
+    assert stream.tell() < 200_000

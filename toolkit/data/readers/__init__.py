@@ -1,0 +1,1 @@
+"""Reads sentence pairs from a corpus file, with one module for each format."""

@@ -1,0 +1,165 @@
+"""The LSTM encoder-decoder with attention that all three architectures share. docs/models.md has its equations."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from edgenmt.runtime.text.tokenizer import Tokenizer
+from edgenmt.toolkit.data.batching import Batch, Tokens
+from edgenmt.toolkit.model.characters import MASKED, CharacterCNN, CharacterDecoder, full_precision
+
+_INITIAL_RANGE = 0.1
+# With small character embeddings all words start out alike, and `char` takes many epochs to begin reading the source.
+_INITIAL_CHARACTER_RANGE = 1.0
+# A narrow model with a small W_vocab can reach large logits only by saturating `o`, and then it stops learning.
+_INITIAL_LOGIT_RANGE = 256 * _INITIAL_RANGE
+# An embedding must be small to serve as W_vocab too, so the weights that read it are large in its place.
+_EMBEDDING_READERS = ("encoder.lstm.weight_ih", "decoder.embedding_gates.weight")
+_READ_EMBEDDING_RANGE = 0.4
+# Attention is not scaled. With larger keys it turns sharp before it has learnt where to look.
+_KEY_SCALE = 0.3
+
+
+class Memory(NamedTuple):
+    """What the decoder attends to."""
+
+    keys: Tensor  # (batch, source, hidden)
+    values: Tensor  # (batch, source, hidden), already multiplied by their part of W_u
+    mask: Tensor  # (batch, source), 0 or MASKED
+
+
+class State(NamedTuple):
+    """Each is (batch, hidden)."""
+
+    h: Tensor
+    c: Tensor
+    o: Tensor
+
+
+class Encoder(nn.Module):
+    def __init__(self, embedding_size: int, encoder_size: int, hidden_size: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(embedding_size, encoder_size, batch_first=True, bidirectional=True)
+        self.first_h = nn.Linear(2 * encoder_size, hidden_size, bias=False)
+        self.first_c = nn.Linear(2 * encoder_size, hidden_size, bias=False)
+        self.keys = nn.Linear(2 * encoder_size, hidden_size, bias=False)
+        self.values = nn.Linear(2 * encoder_size, hidden_size, bias=False)
+
+    def forward(self, embedded: Tensor, lengths: Tensor) -> tuple[Memory, State]:
+        padding = torch.arange(embedded.shape[1]) >= lengths.unsqueeze(1)  # (batch, source)
+        with full_precision(embedded):
+            embedded = embedded.to(self.keys.weight.dtype)
+            if padding.any():
+                packed = pack_padded_sequence(embedded, lengths, batch_first=True, enforce_sorted=False)
+                packed, (h, c) = self.lstm(packed)
+                states, _ = pad_packed_sequence(packed, batch_first=True)  # (batch, source, 2 * encoder)
+            else:
+                # On a CPU, only unpacked input reaches the fused kernel.
+                states, (h, c) = self.lstm(embedded)
+        memory = Memory(self.keys(states), self.values(states), padding.to(states) * MASKED)
+        h, c = self.first_h(torch.cat(h.unbind(), dim=1)), self.first_c(torch.cat(c.unbind(), dim=1))
+        return memory, State(h.to(states), c.to(states), torch.zeros_like(h, dtype=states.dtype))
+
+
+class Decoder(nn.Module):
+    """An LSTM cell with input feeding. Gates are in PyTorch's order: input, forget, cell, output."""
+
+    def __init__(self, embedding_size: int, hidden_size: int) -> None:
+        super().__init__()
+        # The embedding's share of the gates needs no state, so it is one product outside the time loop.
+        self.embedding_gates = nn.Linear(embedding_size, 4 * hidden_size)
+        self.state_gates = nn.Linear(2 * hidden_size, 4 * hidden_size, bias=False)  # reads [o; h]
+        self.combine = nn.Linear(hidden_size, hidden_size, bias=False)  # h's part of W_u
+        self.dropout = nn.Dropout(0.0)
+
+    def forward(self, embedded: Tensor, memory: Memory, state: State) -> Tensor:
+        outputs = []
+        for embedding_gates in self.embedding_gates(embedded.transpose(0, 1)).unbind():
+            state, _ = self.step(embedding_gates, memory, state)
+            outputs.append(state.o)
+        return torch.stack(outputs, dim=1)  # (batch, target, hidden)
+
+    def step(self, embedding_gates: Tensor, memory: Memory, state: State) -> tuple[State, Tensor]:
+        gates = embedding_gates + self.state_gates(torch.cat([state.o, state.h], dim=1))
+        input_gate, forget_gate, candidate, output_gate = gates.chunk(4, dim=1)
+        c = forget_gate.sigmoid() * state.c + input_gate.sigmoid() * candidate.tanh()
+        h = output_gate.sigmoid() * c.tanh()
+        attention = ((memory.keys * h.unsqueeze(1)).sum(dim=2) + memory.mask).softmax(dim=1)  # (batch, source)
+        context = (attention.unsqueeze(2) * memory.values).sum(dim=1)
+        return State(h, c, self.dropout((context + self.combine(h)).tanh())), attention
+
+
+class Seq2Seq(nn.Module):
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        embedding_size: int,
+        encoder_size: int,
+        hidden_size: int,
+        *,
+        starts_plain: bool = False,
+    ) -> None:
+        """`encoder_size` is each direction's. `starts_plain` draws every weight from one range, as the course does."""
+        super().__init__()
+        self._architecture = tokenizer.architecture
+        self.encoder = Encoder(embedding_size, encoder_size, hidden_size)
+        self.decoder = Decoder(embedding_size, hidden_size)
+        self.vocabulary = nn.Embedding(len(tokenizer.target.tokens), hidden_size)  # W_vocab
+        self.embedding_dropout = nn.Dropout(0.0)
+        # `subword` has neither: it embeds both languages with `vocabulary`.
+        self.source_embedding: nn.Embedding | CharacterCNN | None = None
+        self.target_embedding: nn.Embedding | CharacterCNN | None = None
+        self.character_decoder: CharacterDecoder | None = None
+        if tokenizer.speller:
+            self.source_embedding = CharacterCNN(len(tokenizer.speller.source.tokens), embedding_size)
+            self.target_embedding = CharacterCNN(len(tokenizer.speller.target.tokens), embedding_size)
+            self.character_decoder = CharacterDecoder(len(tokenizer.speller.target.tokens), hidden_size)
+        elif tokenizer.architecture == "word":
+            self.source_embedding = nn.Embedding(len(tokenizer.source.tokens), embedding_size)
+            self.target_embedding = nn.Embedding(len(tokenizer.target.tokens), embedding_size)
+        self._vocabulary_range = max(_INITIAL_RANGE, _INITIAL_LOGIT_RANGE / hidden_size)
+        for name, parameter in self.named_parameters():
+            bound = _INITIAL_RANGE * (1 if starts_plain else self.scale_of(name))
+            nn.init.uniform_(parameter, -bound, bound)
+
+    @property
+    def encoder_size(self) -> int:
+        return self.encoder.lstm.hidden_size
+
+    def scale_of(self, name: str) -> float:
+        """How large a weight starts beside the others. A whitened one also takes steps of that size."""
+        if name.endswith("characters.weight"):
+            return _INITIAL_CHARACTER_RANGE / _INITIAL_RANGE
+        if name == "vocabulary.weight":
+            return self._vocabulary_range / _INITIAL_RANGE
+        if name.startswith(_EMBEDDING_READERS) and self._architecture != "char":
+            return _READ_EMBEDDING_RANGE / (_INITIAL_RANGE if self.source_embedding else self._vocabulary_range)
+        return _KEY_SCALE if name == "encoder.keys.weight" else 1.0
+
+    def set_dropout(self, rate: float) -> None:
+        self.decoder.dropout.p = rate
+        self.embedding_dropout.p = 0.0 if self._architecture == "word" else rate
+
+    def forward(self, batch: Batch) -> Tensor:
+        """The decoder's output o at every target position: (batch, target, hidden)."""
+        memory, state = self.encode(batch.source)
+        outputs: Tensor = self.decoder(self._embed(self.target_embedding, batch.previous), memory, state)
+        return outputs
+
+    def encode(self, source: Tokens) -> tuple[Memory, State]:
+        memory, state = self.encoder(self._embed(self.source_embedding, source), source.lengths)
+        return memory, state
+
+    def log_probabilities(self, outputs: Tensor) -> Tensor:
+        return functional.linear(outputs, self.vocabulary.weight).log_softmax(dim=-1)
+
+    def _embed(self, embedding: nn.Embedding | CharacterCNN | None, tokens: Tokens) -> Tensor:
+        if isinstance(embedding, CharacterCNN):
+            table = embedding(tokens.spellings)
+        else:
+            table = (embedding or self.vocabulary).weight
+        embedded: Tensor = self.embedding_dropout(functional.embedding(tokens.ids, table))
+        return embedded  # (batch, length, embedding)

@@ -1,0 +1,104 @@
+"""Learns a model's vocabularies from its training text."""
+
+import io
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+from sentencepiece import SentencePieceTrainer
+
+from edgenmt.runtime.text.reserved import BOS, EOS, PAD, PLACEHOLDERS, RESERVED_TOKENS, UNK
+from edgenmt.runtime.text.tokenizer import WORD_MARKS, Architecture, Tokenizer, parse_tokenizer
+from edgenmt.runtime.text.words import split_words
+from edgenmt.toolkit.data.corpus import Pair
+from edgenmt.toolkit.errors import CorpusError
+
+_BYTE_PIECES = 256
+_MAX_PIECES = 8000
+_MAX_WORDS = 50_000
+# A piece must be met often enough to be learnt, and in a tiny corpus it must not grow into a whole sentence.
+_BYTES_PER_PIECE = 700
+# SentencePiece needs several times its text in memory, and this much is ample for a few thousand pieces.
+_MAX_SAMPLED_BYTES = 64_000_000
+_MAX_UNKNOWN_SHARE = 0.1
+
+
+def learn_tokenizer(
+    architecture: Architecture, pairs: Sequence[Pair], size: int | None, max_word_length: int
+) -> Tokenizer:
+    """`size` is an upper bound on each vocabulary, reserved tokens included; None fits it to the corpus."""
+    if architecture == "subword":
+        return parse_tokenizer(architecture, _learn_pieces(pairs, size))
+    longest = max_word_length - WORD_MARKS if architecture == "char" else None
+    source, target = (_count_words((pair[side] for pair in pairs), longest) for side in (0, 1))
+    fields: dict[str, object] = {"target_words": _common_words(target, size or _MAX_WORDS)}
+    if architecture == "word":
+        fields["source_words"] = _common_words(source, size or _MAX_WORDS)
+    else:
+        fields["source_words"] = []  # every source word is embedded from its spelling
+        fields["source_characters"] = _characters(source)
+        fields["target_characters"] = _characters(target)
+        fields["max_word_length"] = max_word_length
+    return parse_tokenizer(architecture, json.dumps(fields, ensure_ascii=False).encode())
+
+
+def sample_pairs(pairs: Sequence[Pair]) -> Sequence[Pair]:
+    sizes = [len((source + target).encode()) for source, target in pairs[:: 1 + len(pairs) // 1000]]
+    return pairs[:: 1 + sum(sizes) * len(pairs) // len(sizes) // _MAX_SAMPLED_BYTES]
+
+
+def _count_words(texts: Iterable[str], longest: int | None) -> Counter[str]:
+    """Splitting is slow, so it is done once for each distinct run of text between spaces."""
+    counts: Counter[str] = Counter()
+    for chunk, count in Counter(chain.from_iterable(map(str.split, texts))).items():
+        for word in split_words(chunk, longest):
+            counts[word] += count
+    return counts
+
+
+def _learn_pieces(pairs: Sequence[Pair], size: int | None) -> bytes:
+    sample, characters, text_bytes = sample_pairs(pairs), {" "}, 0
+    for text in chain.from_iterable(sample):
+        characters.update(text)
+        text_bytes += len(text.encode())
+    smallest = len(RESERVED_TOKENS) + _BYTE_PIECES + len(characters)
+    if size is None:
+        merges = text_bytes // _BYTES_PER_PIECE
+        # Scripts with thousands of characters still need room for pieces.
+        size = min(smallest + merges, max(_MAX_PIECES, smallest + _MAX_PIECES // 2))
+    elif size < smallest:
+        raise CorpusError(f"the characters of this corpus alone need {smallest:,} pieces; raise --vocab-size to that")
+    model = io.BytesIO()
+    SentencePieceTrainer.train(
+        sentence_iterator=(text for pair in sample for text in pair),
+        model_writer=model,
+        model_type="bpe",
+        vocab_size=size,
+        hard_vocab_limit=False,
+        byte_fallback=True,
+        character_coverage=0.9999,
+        split_digits=True,
+        normalization_rule_name="identity",
+        max_sentence_length=1 << 16,  # in bytes; the default would skip long lines without a word
+        user_defined_symbols=list(PLACEHOLDERS),
+        pad_id=PAD,
+        unk_id=UNK,
+        bos_id=BOS,
+        eos_id=EOS,
+        minloglevel=2,
+    )
+    return model.getvalue()
+
+
+def _common_words(counts: Counter[str], size: int) -> list[str]:
+    """Words seen twice. Those seen once teach the model `<unk>`, unless it would then say little else."""
+    singletons = sum(count == 1 for count in counts.values())
+    least = 1 if singletons > _MAX_UNKNOWN_SHARE * counts.total() else 2
+    words = [word for word, count in counts.items() if count >= least and word not in PLACEHOLDERS]
+    # Ties go by spelling: the order of first sight would let a reader piece sentences together.
+    return sorted(words, key=lambda word: (-counts[word], word))[: size - len(RESERVED_TOKENS)]
+
+
+def _characters(words: Iterable[str]) -> list[str]:
+    return sorted({character for word in words for character in word} - set(PLACEHOLDERS))
