@@ -23,7 +23,7 @@ from edgenmt.runtime.apps.translate import (
 )
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
-from edgenmt.runtime.extras import optional_imports
+from edgenmt.runtime.errors import optional_imports
 from edgenmt.runtime.io.output import open_output
 from edgenmt.runtime.io.text_files import read_aligned_lines
 from edgenmt.runtime.options import DEFAULT_BEAM_SIZE, DecodingOptions, Options

@@ -1,12 +1,13 @@
 """encoder.onnx: source tokens to the decoder's memory and first state."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edgenmt.export import int8_encoder
-from edgenmt.export.builder import DeclaredGraphBuilder, GraphBuilder
-from edgenmt.export.layers import both_directions, character_cnn, state_linear
+from edgenmt.export import quantize as int8
+from edgenmt.export.builder import ONNX_RUNTIME_DOMAIN, DeclaredGraphBuilder, GraphBuilder
+from edgenmt.export.layers import both_directions, character_cnn, character_cnn_scale, state_linear
 from edgenmt.runtime.bundle.bundle import Precision
 from edgenmt.runtime.bundle.graphs import Graph
 from edgenmt.toolkit.model.characters import MASKED, CharacterCNN
@@ -19,13 +20,13 @@ class EncoderParts:
     def __init__(self, graph: GraphBuilder, network: Seq2Seq) -> None:
         self._graph, self._encoder = graph, network.encoder
         self._embedding = network.source_embedding or network.vocabulary
-        self._size, self._extra = network.encoder_size, int8_encoder.EXTRA_UNITS if graph.is_int8 else 0
+        self._size, self._extra = network.encoder_size, EXTRA_UNITS if graph.is_int8 else 0
         self.width = 2 * (self._size + self._extra)
 
     def read(self, source: str, lengths: str) -> list[str]:
         """The LSTM's outputs for ids of (source, batch). With no `lengths`, the batch is one sentence."""
         graph = self._graph
-        embed, lstm = (int8_encoder.embed, int8_encoder.bidirectional_lstm) if graph.is_int8 else (_embed, _lstm)
+        embed, lstm = (_embed_int8, _lstm_int8) if graph.is_int8 else (_embed, _lstm)
         return lstm(graph, self._encoder.lstm, embed(graph, self._embedding, source, "spellings"), lengths)
 
     def memory(self, states: str) -> list[str]:
@@ -69,3 +70,51 @@ def _lstm(graph: GraphBuilder, lstm: nn.LSTM, embedded: str, lengths: str) -> li
     inputs = map(graph.to_fp32, (embedded, *weights))
     outputs = graph.ops("LSTM", 3, *inputs, lengths, hidden_size=lstm.hidden_size, direction="bidirectional")
     return [graph.to_real(output) for output in outputs]
+
+
+EXTRA_UNITS = 2
+_SATURATED = 20.0  # sigmoid and tanh give 1 here
+
+
+def _embed_int8(graph: GraphBuilder, embedding: nn.Embedding | CharacterCNN, ids: str, spellings: str) -> str:
+    if isinstance(embedding, CharacterCNN):
+        scale = character_cnn_scale(embedding)
+        table = int8.quantize(graph, character_cnn(graph, embedding, spellings), graph.constant(scale)).name
+        for end in (0, 255):
+            table = graph.op("Pad", table, graph.integers(0, 0, 0, 1), graph.constant(end, np.uint8))
+    else:
+        scale = int8.scale_of(embedding.weight)
+        ends = torch.tensor([0, 255], dtype=torch.uint8).expand(embedding.num_embeddings, 2)
+        table = graph.constant(torch.cat([int8.to_bytes(embedding.weight, scale), ends], dim=1).numpy(), np.uint8)
+    return int8.dequantize(graph, int8.Bytes(graph.op("Gather", table, ids), graph.constant(scale)))
+
+
+def _lstm_int8(graph: GraphBuilder, lstm: nn.LSTM, embedded: str, lengths: str) -> list[str]:
+    """Its outputs have `EXTRA_UNITS` at the end of each direction."""
+    hidden = lstm.hidden_size
+
+    def widen(gates: Tensor) -> Tensor:
+        """From (2, 4 * hidden, inputs). The extra units read nothing, and nothing reads the extra inputs."""
+        return functional.pad(gates.view(2, 4, hidden, -1), (0, EXTRA_UNITS, 0, EXTRA_UNITS)).flatten(1, 2)
+
+    w, w_scales = int8.per_channel(graph, widen(both_directions(lstm, "weight_ih")))
+    r, r_scales = int8.per_channel(graph, widen(both_directions(lstm, "weight_hh")))
+    bias = (both_directions(lstm, "bias_ih") + both_directions(lstm, "bias_hh")).view(2, 4, hidden)
+    # Input gate shut, output and forget gates open: the extra cells keep their first value.
+    held = torch.tensor([-_SATURATED, _SATURATED, _SATURATED, 0]).view(1, 4, 1).expand(2, 4, EXTRA_UNITS)
+    bias = torch.cat([bias, held], dim=2).flatten(1)
+    ends = torch.tensor([0.0] * hidden + [-1, 1]).expand(2, 1, -1)
+    first_h, first_c = (graph.constant((ends * size).numpy()) for size in (1, _SATURATED))
+    if lengths:
+        shape = graph.op("Concat", graph.op("Shape", lengths), graph.integers(1), axis=0)
+        first_h, first_c = (graph.op("Expand", first, shape) for first in (first_h, first_c))
+    zeros = graph.constant(np.zeros(bias.shape), np.int8)
+    return graph.ops(
+        "DynamicQuantizeLSTM",
+        3,
+        *(embedded, w, r, graph.constant(functional.pad(bias, (0, bias.shape[1])).numpy()), lengths),
+        *(first_h, first_c, "", w_scales, zeros, r_scales, zeros),
+        hidden_size=hidden + EXTRA_UNITS,
+        direction="bidirectional",
+        domain=ONNX_RUNTIME_DOMAIN,
+    )

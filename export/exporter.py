@@ -9,10 +9,14 @@ from pathlib import Path
 
 import torch
 
-from edgenmt.export.char_decoder_step import char_decoder_step_graph
-from edgenmt.export.decoder import decoder_step_graph, shortlist_step_graph, token_rows_graph
+from edgenmt.export.decoder import (
+    TokenGates,
+    char_decoder_step_graph,
+    decoder_step_graph,
+    shortlist_step_graph,
+    token_rows_graph,
+)
 from edgenmt.export.encoder import encoder_graph
-from edgenmt.export.gates import TokenGates
 from edgenmt.export.samples import make_samples
 from edgenmt.export.single_sentence import lone_beam_step_graph, lone_encoder_graph, lone_greedy_step_graph
 from edgenmt.runtime.backends.base import BackendSettings

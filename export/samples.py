@@ -8,8 +8,7 @@ from torch import Tensor
 
 from edgenmt.runtime.bundle.samples import CANDIDATES, Ranking, Sample, SpellingStep, Step
 from edgenmt.runtime.text.reserved import BOS, PAD, RESERVED_TOKENS, UNK
-from edgenmt.runtime.text.tokenizer import WORD_MARKS
-from edgenmt.runtime.text.vocabularies import Alphabet, Sentence, Vocabulary
+from edgenmt.runtime.text.tokenizer import WORD_MARKS, Alphabet, Sentence, Vocabulary
 from edgenmt.toolkit.checkpoint import Model
 from edgenmt.toolkit.data.batching import make_batch
 from edgenmt.toolkit.model.characters import CharacterDecoder

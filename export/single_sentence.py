@@ -6,8 +6,8 @@ from onnx import TensorProto
 
 from edgenmt.export import quantize as int8
 from edgenmt.export.builder import FLOAT, INT, GraphBuilder, Shape
+from edgenmt.export.decoder import TokenGates, first_state_scale
 from edgenmt.export.encoder import EncoderParts
-from edgenmt.export.gates import TokenGates, first_state_scale
 from edgenmt.export.layers import lstm_cell
 from edgenmt.runtime.bundle.bundle import Precision
 from edgenmt.runtime.bundle.shortlist import Shortlist

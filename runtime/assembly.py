@@ -13,13 +13,13 @@ from edgenmt.runtime.documents.html import escape_strays
 from edgenmt.runtime.options import Deadline, DecodingOptions, TextFormat
 from edgenmt.runtime.results import Hypothesis, Segment, Translation, TranslationWarning
 from edgenmt.runtime.search.state import Path
-from edgenmt.runtime.text.protect.layout import Kept
 from edgenmt.runtime.text.protect.restore import restore
+from edgenmt.runtime.text.protect.spans import Kept
 from edgenmt.runtime.text.repetition import label_end, surplus_positions
 from edgenmt.runtime.text.reserved import PLACEHOLDER_IDS, PLACEHOLDERS, UNK
 from edgenmt.runtime.text.segment import Piece
+from edgenmt.runtime.text.tokenizer import Vocabulary
 from edgenmt.runtime.text.truecase import Casing
-from edgenmt.runtime.text.vocabularies import Vocabulary
 from edgenmt.runtime.text.words import JOINER
 
 _PLACEHOLDER = re.compile(f"[{''.join(PLACEHOLDERS)}] ?")

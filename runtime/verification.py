@@ -17,8 +17,7 @@ from edgenmt.runtime.bundle.shortlist import Shortlist
 from edgenmt.runtime.search.batch_feed import BatchFeed, step_uploads
 from edgenmt.runtime.search.constraints import Bans, standing_bans
 from edgenmt.runtime.text.reserved import BOS, PAD, UNK
-from edgenmt.runtime.text.tokenizer import Tokenizer
-from edgenmt.runtime.text.vocabularies import Sentence
+from edgenmt.runtime.text.tokenizer import Sentence, Tokenizer
 
 # In log-probability: well above rounding, and well below what a wrong weight or operator gives.
 TOLERANCES: dict[Precision, float] = {"fp32": 0.005, "fp16": 0.25, "int8": 0.75}

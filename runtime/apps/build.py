@@ -11,8 +11,7 @@ from edgenmt.runtime.backends.tensorrt.library import load_library, require_libr
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
 from edgenmt.runtime.backends.tensorrt.store import EngineStore
 from edgenmt.runtime.bundle.bundle import Bundle
-from edgenmt.runtime.errors import BackendError, EdgeNMTError, MissingExtraError
-from edgenmt.runtime.extras import optional_imports
+from edgenmt.runtime.errors import BackendError, EdgeNMTError, MissingExtraError, optional_imports
 from edgenmt.runtime.options import require_whole
 
 logger = logging.getLogger(__name__)

@@ -5,8 +5,7 @@ from importlib import import_module
 
 from edgenmt.runtime.backends.base import Backend, BackendSettings
 from edgenmt.runtime.bundle.bundle import Bundle
-from edgenmt.runtime.errors import BackendError, InputError, MissingExtraError
-from edgenmt.runtime.extras import optional_imports
+from edgenmt.runtime.errors import BackendError, InputError, MissingExtraError, optional_imports
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,7 @@ from typing import NamedTuple, Protocol
 
 from edgenmt.runtime.arrays import Floats, Indices, Ints
 from edgenmt.runtime.bundle.graphs import Arrays
-from edgenmt.runtime.text.tokenizer import TokenBatch
-from edgenmt.runtime.text.vocabularies import Sentence
+from edgenmt.runtime.text.tokenizer import Sentence, TokenBatch
 
 
 class BackendSettings(NamedTuple):

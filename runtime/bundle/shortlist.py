@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from edgenmt.runtime.text.vocabularies import Sentence
+from edgenmt.runtime.text.tokenizer import Sentence
 
 SHORTLIST_FILE = "shortlist.json"
 

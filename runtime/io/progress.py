@@ -4,9 +4,14 @@ import logging
 import os
 import sys
 import time
+from contextlib import suppress
 from typing import IO
 
-from edgenmt.runtime.io.terminal import redraw
+
+def redraw(line: str) -> None:
+    with suppress(OSError):  # a terminal that has been closed must not keep work from being saved
+        print(f"\r\033[K{line}", end="", file=sys.stderr, flush=True)
+
 
 logger = logging.getLogger(__name__)
 

@@ -1,6 +1,7 @@
 """Beam search over a batch of sentences. On a few numbers at a time, plain lists are quicker than NumPy."""
 
 from bisect import insort
+from collections.abc import Sequence
 
 from edgenmt.runtime.backends.base import Best, Row
 from edgenmt.runtime.bundle.graphs import BANNED
@@ -72,3 +73,24 @@ def _can_improve(endings: list[Ending], best_live: float, length: int, cap: int,
     # have ended, a live one must be ahead as it stands.
     horizon = length if len(endings) >= options.beam_size else cap
     return bool(best_live / horizon**options.length_penalty > endings[options.num_hypotheses - 1].score)
+
+
+def greedy_search(frontier: Frontier, options: DecodingOptions) -> list[list[Path]]:
+    endings: dict[int, Ending] = {}
+    length, caps, least_cap = 0, frontier.caps, min(frontier.caps)
+    best: Best | None = frontier.start()
+    while best:
+        length += 1
+        [(tokens, _, scores)] = best
+        unfinished: Sequence[int] = range(len(tokens))
+        if EOS in tokens or length >= least_cap:
+            unfinished = []
+            for row, sentence in enumerate(frontier.sentences):
+                truncated = tokens[row] != EOS
+                if truncated and length < caps[sentence]:
+                    unfinished.append(row)
+                else:
+                    score = scores[row] / length**options.length_penalty
+                    endings[sentence] = Ending(score, length if truncated else length - 1, 0, truncated)
+        best = frontier.extend([*tokens], [0] * len(tokens), [*scores], unfinished)
+    return [[frontier.trace(sentence, endings[sentence])] for sentence in range(len(endings))]

@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgenmt.runtime.arrays import Floats
+from edgenmt.runtime.arrays import Floats, Ints
 from edgenmt.runtime.backends.base import Best, Feed
 from edgenmt.runtime.options import Deadline, DecodingOptions
-from edgenmt.runtime.search.spelling import spell_words
-from edgenmt.runtime.text.reserved import BOS, UNK
-from edgenmt.runtime.text.tokenizer import Tokenizer
-from edgenmt.runtime.text.vocabularies import Sentence
+from edgenmt.runtime.text.reserved import BOS, EOS, UNK
+from edgenmt.runtime.text.tokenizer import WORD_MARKS, Sentence, Speller, Tokenizer
 
 
 class Ending(NamedTuple):
@@ -120,3 +118,19 @@ def _fill_gaps(rows: Sequence[int]) -> list[int]:
     """The same rows, with the last ones in the places of those that left, so that a backend has least to move."""
     staying, beyond = set(rows), [row for row in rows if row >= len(rows)]
     return [row if row in staying else beyond.pop() for row in range(len(rows))]
+
+
+def spell_words(feed: Feed, speller: Speller, parents: Ints) -> list[str]:
+    """Spell greedily, all at once, from these hypotheses of the last step, counted across the batch."""
+    words = [""] * len(parents)
+    unfinished = np.arange(len(parents))
+    characters = np.full(len(parents), BOS, np.int32)
+    for position in range(speller.max_word_length - WORD_MARKS):
+        characters = feed.spell_step({"characters": characters, "parents": parents}, position == 0)["next_characters"]
+        parents = np.flatnonzero(characters != EOS).astype(np.int32)
+        if not len(parents):
+            break
+        unfinished, characters = unfinished[parents], characters[parents]
+        for word, character in zip(unfinished.tolist(), characters.tolist(), strict=True):
+            words[word] += speller.target.tokens[character]
+    return words

@@ -1,9 +1,13 @@
 """Turns a text into the pieces that go to the model. Whatever lies between them is kept as typed."""
 
+import logging
+import re
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
+
+import sentencex
 
 from edgenmt.runtime.bundle.model_info import ModelInfo
 from edgenmt.runtime.documents.html import clean_html, pin_split_elements
@@ -11,17 +15,70 @@ from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.glossary import Glossary
 from edgenmt.runtime.text.normalize import CleanText
 from edgenmt.runtime.text.protect.detect import Protector
-from edgenmt.runtime.text.protect.layout import Layout
 from edgenmt.runtime.text.protect.mask import Lifter, with_terms
-from edgenmt.runtime.text.protect.numbers import Misreadings
-from edgenmt.runtime.text.protect.spans import Span
+from edgenmt.runtime.text.protect.patterns import Misreadings
+from edgenmt.runtime.text.protect.spans import LINE_ENDS, Layout, Span
 from edgenmt.runtime.text.repertoire import Repertoire
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
-from edgenmt.runtime.text.splitter import find_sentences, middle_break
-from edgenmt.runtime.text.tokenizer import Tokenizer
+from edgenmt.runtime.text.tokenizer import Sentence, Tokenizer
 from edgenmt.runtime.text.truecase import Casing
-from edgenmt.runtime.text.vocabularies import Sentence
 from edgenmt.runtime.text.words import UNSPACED, is_spaced_letter
+
+logger = logging.getLogger(__name__)
+
+_LINE = re.compile(f"[^{LINE_ENDS}]+")
+_LIST_MARKER = re.compile(r" *\d{1,3}[.)] +")
+# A line with none of these before its end is one sentence, and skips the splitter.
+_POSSIBLE_STOP = re.compile(r"[^\w\s,¿¡'-]")
+_BREAKS = re.compile(r"[;:]\s|[；：]"), re.compile(r",\s|[，、]"), re.compile(r"\s")
+_SPLITTER_CHARACTERS = 4000  # at once, which keeps its time linear
+
+
+def find_sentences(text: str, language: str) -> Iterator[tuple[int, int]]:
+    """The text's spaces must be plain ones, since sentencex 1.0 panics at some others."""
+    for line in _LINE.finditer(text):
+        start, end = line.span()
+        if marker := _LIST_MARKER.match(text, start, end):
+            start = marker.end()
+        if _POSSIBLE_STOP.search(text[start:end].rstrip(".!? ")):
+            for cut in _cuts(text, start, end, language):
+                yield start, cut
+                start = cut
+        yield start, end
+
+
+def middle_break(text: str, start: int, end: int) -> int:
+    """The clause boundary nearest the middle, else the space, else the middle itself."""
+    middle, margin = (start + end) // 2, (end - start) // 4
+    for pattern in _BREAKS:
+        if cuts := [match.end() for match in pattern.finditer(text, start + margin, end - margin - 1)]:
+            return min(cuts, key=lambda cut: abs(cut - middle))
+    return middle
+
+
+def _cuts(text: str, start: int, end: int, language: str) -> Iterator[int]:
+    """The splitter only proposes them, so no character can be lost to it."""
+    while True:
+        position, stop = start, min(end, start + _SPLITTER_CHARACTERS)
+        for sentence in _split(language, text[start:stop])[:-1]:
+            if sentence and (found := text.find(sentence, position, stop)) >= 0:
+                position = found + len(sentence)
+                yield position
+        if stop == end:
+            return
+        start = max(position, start + _SPLITTER_CHARACTERS // 2)
+
+
+def _split(language: str, line: str) -> list[str]:
+    try:
+        sentences: list[str] = sentencex.segment(language, line)
+    except BaseException as error:  # a panic in its Rust is no Exception, and has no class to import
+        if type(error).__name__ != "PanicException":
+            raise
+        logger.warning(f"the sentence splitter failed on a line of {len(line):,} characters, so it goes in undivided")
+        return [line]
+    return sentences
+
 
 # Time and memory grow with the square of the length, and models are trained on far shorter sentences.
 MAX_SOURCE_TOKENS = 200

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from edgenmt.runtime.text.normalize import without_accents
 from edgenmt.runtime.text.reserved import UNK
-from edgenmt.runtime.text.vocabularies import SubwordVocabulary, Vocabulary
+from edgenmt.runtime.text.tokenizer import SubwordVocabulary, Vocabulary
 
 _WORD = re.compile(r"[^\W\d_]+")
 _LETTERS_PER_PIECE = 3

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from edgenmt.export import char_decoder_step, decoder, encoder, layers
+from edgenmt.export import decoder, encoder, layers
 from edgenmt.export.exporter import ExportError, export_bundle
 from edgenmt.export.layers import lstm_cell
 from edgenmt.runtime import InputError
@@ -9,8 +9,8 @@ from edgenmt.toolkit.checkpoint import load_checkpoint, save_checkpoint
 from tests.tiny_models import STARTER
 
 
-def swapped_cell(graph, gates, c):
-    return layers.lstm_cell(graph, gates, c)[::-1]
+def swapped_cell_in(file):
+    return lambda graph, gates, c: lstm_cell(graph, gates, c)[:: -1 if graph.declared.file == file else 1]
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
@@ -19,8 +19,8 @@ def swapped_cell(graph, gates, c):
     [
         (layers, "_in_onnx_order", lambda gates: gates),
         (encoder, "MASKED", 0),
-        (decoder, "lstm_cell", swapped_cell),
-        (char_decoder_step, "lstm_cell", swapped_cell),
+        (decoder, "lstm_cell", swapped_cell_in("decoder_step.onnx")),
+        (decoder, "lstm_cell", swapped_cell_in("char_decoder_step.onnx")),
     ],
 )
 @pytest.mark.parametrize("random_model", ["char"], indirect=True)

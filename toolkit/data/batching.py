@@ -8,8 +8,7 @@ from torch import Tensor
 
 from edgenmt.runtime.arrays import pad_rows
 from edgenmt.runtime.text.reserved import BOS, EOS
-from edgenmt.runtime.text.tokenizer import TokenBatch, Tokenizer
-from edgenmt.runtime.text.vocabularies import Sentence
+from edgenmt.runtime.text.tokenizer import Sentence, TokenBatch, Tokenizer
 from edgenmt.toolkit.data.corpus import Pair
 
 Example = tuple[Sentence, Sentence]

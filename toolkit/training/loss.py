@@ -1,15 +1,41 @@
 """The training loss."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from edgenmt.runtime.text.reserved import PAD
+from edgenmt.runtime.text.reserved import EOS, PAD
+from edgenmt.runtime.text.tokenizer import Tokenizer
 from edgenmt.toolkit.data.batching import Batch
+from edgenmt.toolkit.data.corpus import Pair
 from edgenmt.toolkit.model.seq2seq import Seq2Seq
-from edgenmt.toolkit.training.candidates import CandidateSampler
+
+_COUNTED_PAIRS = 20_000
+
+
+class Candidates(NamedTuple):
+    ids: Tensor  # ascending
+    multiplicities: Tensor  # how many tokens each stands for, which keeps the softmax's denominator unbiased
+
+
+class CandidateSampler:
+    """Takes a batch's own labels, and about `others` more, of which the common ones are likelier."""
+
+    def __init__(self, tokenizer: Tokenizer, pairs: Sequence[Pair], others: int) -> None:
+        sample = pairs[:: 1 + len(pairs) // _COUNTED_PAIRS]
+        ids = [token for pair in sample for token in (*tokenizer.target.encode(pair.target).ids, EOS)]
+        self._weights = (torch.bincount(torch.tensor(ids), minlength=len(tokenizer.target.tokens)) + 0.5).sqrt()
+        self._others = others
+
+    def draw(self, labels: Tensor) -> Candidates:
+        weights = self._weights.index_fill(0, labels, 0)
+        chances = (weights * self._others / weights.sum()).clamp(max=1).index_fill(0, labels, 1)
+        ids = (torch.rand(len(chances)) < chances).nonzero().squeeze(1)
+        return Candidates(ids, 1 / chances[ids])
+
 
 # On a CPU, the logits of this many tokens stay in the cache.
 _CPU_CHUNK_TOKENS = 256

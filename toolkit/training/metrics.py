@@ -2,13 +2,44 @@
 
 import io
 import json
+import logging
+import sys
+import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
+import torch
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from edgenmt.runtime.io.progress import redraw
+from edgenmt.runtime.text.reserved import PAD
+from edgenmt.toolkit.data.batching import Batch
+from edgenmt.toolkit.model.seq2seq import Seq2Seq
+from edgenmt.toolkit.training.loss import spelling_loss
+
+
+@dataclass(frozen=True)
+class DevScore:
+    step: int
+    perplexity: float
+    accuracy: float
+
+
+@torch.no_grad()
+def score_dev(network: Seq2Seq, batches: Sequence[Batch], step: int) -> DevScore:
+    """Scores of predicting each target token from the true ones before it."""
+    loss, correct = torch.zeros((), dtype=torch.float64), 0
+    for batch in batches:
+        real, outputs = batch.labels != PAD, network(batch)
+        log_probabilities, labels = network.log_probabilities(outputs[real]), batch.labels[real]
+        loss += spelling_loss(network, batch, outputs).cpu()  # else the best weights might not spell yet
+        loss -= log_probabilities.gather(1, labels.unsqueeze(1)).sum().cpu()
+        correct += int((log_probabilities.argmax(dim=1) == labels).sum())
+    tokens = sum(batch.target_tokens for batch in batches)
+    return DevScore(step, float((loss / tokens).exp()), correct / tokens)
 
 
 @dataclass(frozen=True)
@@ -61,3 +92,40 @@ def draw_curves(history: Sequence[Measurement], title: str) -> bytes:
         picture = io.BytesIO()
         figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
     return picture.getvalue()
+
+
+logger = logging.getLogger(__name__)
+
+_TERMINAL_SECONDS = 0.5
+_LOG_SECONDS = 60.0
+_BAR_WIDTH = 20
+
+
+class Progress:
+    """A line that redraws itself on a terminal; elsewhere, a log line each minute."""
+
+    def __init__(self, *, is_shown: bool) -> None:
+        self._on_terminal = is_shown and sys.stderr.isatty()
+        self._start = self._shown = time.monotonic()
+        self._tokens = 0
+
+    @property
+    def tokens_per_second(self) -> float:
+        return self._tokens / max(time.monotonic() - self._start, 1e-9)
+
+    def advance(self, position: str, tokens: int, spent: float | None) -> None:
+        self._tokens += tokens
+        if time.monotonic() - self._shown < (_TERMINAL_SECONDS if self._on_terminal else _LOG_SECONDS):
+            return
+        self._shown = time.monotonic()
+        line = f"{position}, {self.tokens_per_second:,.0f} tokens/s" + ("" if spent is None else f", {spent:.0%}")
+        if self._on_terminal:
+            bar = "" if spent is None else f"[{'#' * int(spent * _BAR_WIDTH):{_BAR_WIDTH}}] "
+            redraw(bar + line)
+        else:
+            logger.info(line)
+
+    def clear(self) -> None:
+        self._shown = time.monotonic()
+        if self._on_terminal:
+            redraw("")

@@ -5,22 +5,26 @@ import logging
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import torch
 
+from edgenmt.runtime.bundle.model_info import ModelInfo
 from edgenmt.runtime.bundle.storage import remove_leftovers
+from edgenmt.runtime.errors import InputError
 from edgenmt.toolkit.checkpoint import Model, load_checkpoint
-from edgenmt.toolkit.data.dataset import load_dataset
+from edgenmt.toolkit.data.dataset import Dataset, load_dataset
 from edgenmt.toolkit.errors import TrainingError
+from edgenmt.toolkit.model.seq2seq import Seq2Seq
 from edgenmt.toolkit.model.shortlist import learn_shortlist
-from edgenmt.toolkit.training.dev_score import DevScore
+from edgenmt.toolkit.model.vocabulary import grow_model, learn_tokenizer
 from edgenmt.toolkit.training.distributed import Team, join_team
+from edgenmt.toolkit.training.metrics import DevScore
+from edgenmt.toolkit.training.presets import PRESETS
 from edgenmt.toolkit.training.recipe import Recipe, fit_recipe
 from edgenmt.toolkit.training.resume import find_earlier_run, init_fingerprint, require_same_data, resumed_settings
-from edgenmt.toolkit.training.run_store import Record, RunWriter, read_progress
-from edgenmt.toolkit.training.saver import Saver
+from edgenmt.toolkit.training.run_store import Record, RunWriter, Saver, read_progress
 from edgenmt.toolkit.training.settings import TrainingSettings
-from edgenmt.toolkit.training.starting import adapt_model, load_for_fine_tuning, new_model
 from edgenmt.toolkit.training.step import require_precision
 from edgenmt.toolkit.training.trainer import Trainer
 
@@ -102,3 +106,34 @@ def _agree_on(
         f"target vocabulary {len(model.tokenizer.target.tokens):,}; on {team.device.type} in {settings.precision}"
         + (f", in {team.size} processes" if team.size > 1 else "")
     )
+
+
+def new_model(settings: TrainingSettings, dataset: Dataset) -> Model:
+    preset = PRESETS[settings.preset]
+    architecture, size = settings.arch or preset.architecture, settings.hidden_size or preset.hidden_size
+    longest = settings.max_word_length or preset.max_word_length
+    tokenizer = learn_tokenizer(architecture, dataset.training, settings.vocab_size, longest)
+    # The course's models are fixed. For `subword`, two directions of half the width translate as well.
+    encoder_size = (size + 1) // 2 if architecture == "subword" else size
+    network = Seq2Seq(tokenizer, size, encoder_size, size, starts_plain=preset.method.is_course)
+    return Model(
+        ModelInfo(architecture, dataset.source_language, dataset.target_language, size, size), tokenizer, network
+    )
+
+
+def load_for_fine_tuning(settings: TrainingSettings, folder: Path) -> Model:
+    model = load_checkpoint(folder)
+    sized_by_preset = settings.preset not in (None, "course") and not settings.hidden_size
+    width = PRESETS[settings.preset].hidden_size if sized_by_preset else settings.hidden_size
+    for flag, asked, actual, culprit in (
+        ("--arch", settings.arch, model.info.architecture, "--arch"),
+        ("--hidden-size", width, model.info.hidden_size, "--preset" if sized_by_preset else "--hidden-size"),
+    ):
+        if asked not in (None, actual):
+            raise InputError(f"{folder} has {flag} {actual}, which fine-tuning cannot change; leave out {culprit}")
+    return model
+
+
+def adapt_model(model: Model, settings: TrainingSettings, dataset: Dataset) -> Model:
+    info = replace(model.info, source_language=dataset.source_language, target_language=dataset.target_language)
+    return replace(model if settings.keep_vocabulary else grow_model(model, dataset.training), info=info)

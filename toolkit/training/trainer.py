@@ -14,15 +14,10 @@ from edgenmt.toolkit.data.batching import Batch, Example, encode_pair, group_by_
 from edgenmt.toolkit.data.dataset import Dataset
 from edgenmt.toolkit.data.order import Position, endless_batches
 from edgenmt.toolkit.errors import TrainingError, TrainingInterrupted
-from edgenmt.toolkit.training.dev_score import DevScore, score_dev
-from edgenmt.toolkit.training.distributed import Team
-from edgenmt.toolkit.training.metrics import Measurement
-from edgenmt.toolkit.training.progress import Progress
-from edgenmt.toolkit.training.randomness import gather_random_states, set_random_state
+from edgenmt.toolkit.training.distributed import Team, gather_random_states, set_random_state
+from edgenmt.toolkit.training.metrics import DevScore, Measurement, Progress, score_dev
 from edgenmt.toolkit.training.recipe import Recipe
-from edgenmt.toolkit.training.run_state import RunState
-from edgenmt.toolkit.training.run_store import Status
-from edgenmt.toolkit.training.saver import Saver
+from edgenmt.toolkit.training.run_store import RunState, Saver, Status
 from edgenmt.toolkit.training.schedule import CourseSchedule, Schedule
 from edgenmt.toolkit.training.settings import TrainingSettings
 from edgenmt.toolkit.training.signals import StopRequest, deferred_stop

@@ -7,11 +7,16 @@ from contextlib import nullcontext
 import onnxruntime
 
 from edgenmt.runtime.backends.base import BackendSettings, Capacity, Decoding, LoneDecoder, Shape
-from edgenmt.runtime.backends.onnxruntime.cpu_steps import CpuSteps
-from edgenmt.runtime.backends.onnxruntime.sessions import GraphSession, Resident, Session, load_graph, probe_provider
+from edgenmt.runtime.backends.onnxruntime.sessions import (
+    CpuSteps,
+    GraphSession,
+    Resident,
+    Session,
+    load_graph,
+    probe_provider,
+)
 from edgenmt.runtime.backends.onnxruntime.shortlist import PackedStateSession, ShortlistedSteps, Shortlister
-from edgenmt.runtime.backends.onnxruntime.single_sentence import LoneSentences
-from edgenmt.runtime.backends.onnxruntime.single_sentence_buffers import LoneSessions
+from edgenmt.runtime.backends.onnxruntime.single_sentence import LoneSentences, LoneSessions
 from edgenmt.runtime.bundle.bundle import LONE_BEAM_STEP_FILE, LONE_ENCODER_FILE, LONE_GREEDY_STEP_FILE, Bundle
 from edgenmt.runtime.bundle.graphs import Graph, encoder_uploads
 from edgenmt.runtime.bundle.shortlist import Shortlist

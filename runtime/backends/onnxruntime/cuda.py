@@ -9,8 +9,7 @@ from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.onnxruntime.iobinding import BoundBackend
 from edgenmt.runtime.backends.onnxruntime.sessions import OpenSession, Session, one_line_errors, probe_provider
 from edgenmt.runtime.bundle.bundle import Bundle
-from edgenmt.runtime.errors import BackendError, MissingExtraError
-from edgenmt.runtime.extras import install_command
+from edgenmt.runtime.errors import BackendError, MissingExtraError, install_command
 
 _PROVIDER = "CUDAExecutionProvider"
 _REMEDY = (

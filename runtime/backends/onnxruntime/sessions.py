@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import onnxruntime
 
+from edgenmt.runtime.arrays import Indices
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.bundle.graphs import Arrays, Graph, Role
 from edgenmt.runtime.errors import BackendError
@@ -114,3 +115,15 @@ def one_line_errors(
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         cause = " ".join(str(error).split())
         raise BackendError(f"onnxruntime {onnxruntime.__version__} cannot {action} ({cause}); {remedy}") from error
+
+
+class CpuSteps(SessionSteps):
+    def keep(self, rows: Indices) -> None:
+        # The search fills the gaps with the last rows, so most rows stay where they are.
+        moved = np.flatnonzero(rows != np.arange(len(rows)))
+        origins = rows[moved]
+        for tensor in self._step.graph.inputs_of(Role.MEMORY, Role.STATE):
+            if tensor.axes[0] == "batch":
+                array = self.resident[tensor.name]
+                array[moved] = array[origins]
+                self.resident[tensor.name] = array[: len(rows)]

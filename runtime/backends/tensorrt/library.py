@@ -8,8 +8,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from edgenmt.runtime.backends.tensorrt.driver import Gpu
-from edgenmt.runtime.errors import BackendError, MissingExtraError
-from edgenmt.runtime.extras import install_command
+from edgenmt.runtime.errors import BackendError, MissingExtraError, install_command
 
 logger = logging.getLogger(__name__)
 

@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 from edgenmt.runtime.text.normalize import CleanText
-from edgenmt.runtime.text.protect.layout import Kept, Layout, Mark
-from edgenmt.runtime.text.protect.numbers import Misreadings
-from edgenmt.runtime.text.protect.spans import Span
+from edgenmt.runtime.text.protect.patterns import Misreadings
+from edgenmt.runtime.text.protect.spans import Kept, Layout, Mark, Span
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
+from edgenmt.runtime.text.tokenizer import Sentence, Vocabulary
 from edgenmt.runtime.text.truecase import Casing
-from edgenmt.runtime.text.vocabularies import Sentence, Vocabulary
 from edgenmt.runtime.text.words import is_spaced_letter
 
 _CLOSING = ".,;:!?…"

@@ -1,17 +1,148 @@
 """Puts back what was lifted from a sentence. Each span comes out exactly once, whatever the model wrote."""
 
-from collections.abc import Callable, Sequence
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from edgenmt.runtime.arrays import Floats
-from edgenmt.runtime.text.protect.layout import Kept, Layout
-from edgenmt.runtime.text.protect.mark_placement import Placed, place_marks
-from edgenmt.runtime.text.protect.target_words import Word, best_cut, split_target
+from edgenmt.runtime.text.protect.spans import Kept, Layout, Mark
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
 from edgenmt.runtime.text.truecase import Casing
-from edgenmt.runtime.text.words import is_spaced_letter
+from edgenmt.runtime.text.words import UNSPACED, is_spaced_letter
+
+_INSIDE = (
+    rf"[^\s!-/:-@\[-`{{-\xbf\u2000-\u206f\u3000-\u303f\uff00-\uff65{''.join(PLACEHOLDERS)}{UNSPACED.pattern[1:-1]}]"
+)
+_WORD = re.compile(rf"{_INSIDE}+(?:[-'’.,:]{_INSIDE}+)*|\S")
+
+
+@dataclass(slots=True)
+class Word:
+    """Or a sign, or a placeholder."""
+
+    text: str
+    spaced: bool  # from the one before
+    attention: Floats  # (source tokens,)
+    kept: Kept | None = None
+    is_idle: bool = False  # it has no source of its own, like "I" for "quiero", and so looks at the closing mark
+
+    @property
+    def is_punctuation(self) -> bool:
+        return self.kept is None and not self.text[0].isalnum()
+
+
+def split_target(surfaces: Sequence[str], attention: Floats, ends_in_punctuation: bool) -> list[Word]:
+    text, words = "".join(surfaces), list[Word]()
+    owners = [token for token, surface in enumerate(surfaces) for _ in surface]
+    for match in _WORD.finditer(text):
+        start, end = match.span()
+        spaced = text[start - 1 : start].isspace()
+        if words and not spaced and unicodedata.category(text[start])[0] == "M" and words[-1].text not in PLACEHOLDERS:
+            words[-1].text += match[0]
+        else:
+            weights = attention[owners[start] : owners[end - 1] + 1].mean(axis=0)
+            is_idle = ends_in_punctuation and match[0][0].isalnum() and weights[-1] > 0.5
+            words.append(Word(match[0], spaced, weights, is_idle=bool(is_idle)))
+    return words
+
+
+def best_cut(words: Sequence[Word], token: int, low: int, high: int) -> int:
+    """The place from `low` to `high` that best parts what came from before this source token from the rest."""
+    leanings = [0.5 - float(word.attention[token:].sum()) for word in words[low:high]]
+    for position in reversed(range(len(leanings) - 1)):
+        if words[low + position].is_idle:
+            leanings[position] = leanings[position + 1]
+    cut = low + int(np.cumsum([0, *leanings]).argmax())
+    # Closing punctuation attends to almost anything, and stays last unless the token was.
+    if cut > low and words[cut - 1].is_punctuation and cut == len(words) and token < len(words[0].attention):
+        return cut - 1
+    return cut
+
+
+class Placed(NamedTuple):
+    cut: int  # the word that it stands before
+    mark: Mark
+    opens: bool  # it clings to what follows
+
+
+def place_marks(words: Sequence[Word], marks: Sequence[Mark], source_tokens: int) -> list[Placed]:
+    """In the order of writing."""
+    return list(_place(words, marks, range(len(marks)), range(len(words)), range(source_tokens)))
+
+
+def _place(
+    words: Sequence[Word], marks: Sequence[Mark], indexes: range, room: range, source: range
+) -> Iterator[Placed]:
+    """Single marks keep their order. Each pair takes the best stretch that no sibling has, and then its children go.
+
+    A single tag may pair with one in another sentence, so it is a wall that no pair crosses.
+    """
+    taken: list[tuple[int, int, int, int]] = []  # twice the walls before it, first word, end, and index of the mark
+    pairs, walls, cut, index = [], [room.start], room.start, indexes.start
+    while index < indexes.stop:
+        mark = marks[index]
+        if mark.partner is not None:
+            pairs.append((len(walls) - 1, index, range(mark.token, marks[mark.partner].token)))
+        else:
+            if mark.token > source.start:
+                low = min(max(cut, room.start + 1), room.stop)  # something stood before it
+                cut = room.stop if mark.token >= source.stop else best_cut(words, mark.token, low, room.stop)
+            taken.append((2 * (len(walls) - 1) + mark.is_tag, cut, cut, index))
+            walls += [cut] * mark.is_tag
+        index = (mark.partner or index) + 1
+    walls.append(room.stop)
+    for zone, index, inside in pairs:
+        siblings = [edge for other, start, end, _ in sorted(taken) if other == 2 * zone for edge in (start, end)]
+        edges = [walls[zone], *siblings, walls[zone + 1]]
+        gaps = [range(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True)]
+        taken.append((2 * zone, *_best_stretch(words, inside, gaps, is_whole=inside == source), index))
+    for _, start, end, index in sorted(taken):
+        mark = marks[index]
+        if mark.partner is None:
+            yield Placed(
+                start,
+                mark,
+                mark.space_before or (mark.is_tag and mark.text[1:2] not in ("/", "(") and not mark.space_after),
+            )
+            continue
+        closing = marks[mark.partner]
+        yield Placed(start, mark, True)
+        yield from _place(
+            words, marks, range(index + 1, mark.partner), range(start, end), range(mark.token, closing.token)
+        )
+        yield Placed(end, closing, False)
+
+
+def _best_stretch(words: Sequence[Word], inside: range, gaps: list[range], is_whole: bool) -> tuple[int, int]:
+    """The run of words that draws most on these source tokens."""
+    widest = max(gaps, key=len)
+    if not inside or not widest:
+        cut = best_cut(words, inside.start, widest.start, widest.stop)
+        return cut, cut
+    if is_whole:
+        return widest.start, widest.stop
+    best = -1.0, widest.start, widest.start + 1
+    for gap in gaps:
+        total, start = 0.0, gap.start
+        for position in gap:
+            word = words[position]
+            weight = float(word.attention[inside.start : inside.stop].sum()) - 0.5
+            if word.kept:  # its side of the marks is known, so it outweighs any guess about the words between
+                weight *= 2 * len(words)
+            if word.is_punctuation and not (position == len(words) - 1 and inside.stop == len(word.attention)):
+                weight = min(weight, -0.01) if total > 0 else -1.0  # it may lie inside, but not at an edge
+            if total <= 0:
+                total, start = 0.0, position
+            total += weight
+            if total > best[0]:
+                best = total, start, position + 1
+    return best[1], best[2]
+
 
 _CLOSING = frozenset(".!?,;:。！？，；：")
 _FULL_WIDTH = {",": "，", ";": "；", ":": "："}

@@ -10,8 +10,7 @@ from typer.testing import CliRunner
 from edgenmt.cli import app
 from edgenmt.runtime import InputError, Translator
 from edgenmt.runtime.apps import power
-from edgenmt.runtime.apps.bench import BenchReport, run_bench
-from edgenmt.runtime.apps.measure import Measurement, measure
+from edgenmt.runtime.apps.bench import BenchReport, Measurement, measure, run_bench
 from edgenmt.runtime.apps.power import PowerMeter
 from edgenmt.runtime.bundle.bundle import Bundle
 from tests.conftest import import_or_skip_outside_ci

@@ -12,7 +12,8 @@ from typer.testing import CliRunner
 
 from edgenmt.cli import app
 from edgenmt.runtime import EdgeNMTError, InputError, Translator
-from edgenmt.runtime.apps import bench, system
+from edgenmt.runtime.apps import bench
+from edgenmt.runtime.apps import doctor as system
 from edgenmt.runtime.apps.build import build_engines
 from edgenmt.runtime.apps.doctor import examine
 from edgenmt.runtime.backends.base import BackendSettings

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from edgenmt.runtime import InputError
-from edgenmt.toolkit.data.shifts import find_shift
+from edgenmt.toolkit.data.cleaning import find_shift
 from tests.tiny_models import PAIRS, ROOT, write_corpus
 from tests.toolkit.data.test_readers import json_lines, load, raw_tsv, save, tmx
 

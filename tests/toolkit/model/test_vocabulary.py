@@ -4,7 +4,7 @@ import pytest
 
 from edgenmt.toolkit.checkpoint import load_checkpoint
 from edgenmt.toolkit.data.corpus import Pair
-from edgenmt.toolkit.model.growth import grow_model
+from edgenmt.toolkit.model.vocabulary import grow_model
 from tests.tiny_models import ARCHITECTURES, PAIRS, ROOT
 from tests.toolkit.training.runs import open_bundle, run
 

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from edgenmt.toolkit.training.whitening import WhitenedMatrix
+from edgenmt.toolkit.training.optimizer import WhitenedMatrix
 
 
 def update_for(gradient, steps=1):

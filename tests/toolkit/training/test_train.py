@@ -13,7 +13,7 @@ from edgenmt.toolkit.checkpoint import load_checkpoint
 from edgenmt.toolkit.data.batching import encode_pair, make_batch
 from edgenmt.toolkit.data.corpus import Pair
 from edgenmt.toolkit.errors import TrainingError
-from edgenmt.toolkit.training.dev_score import score_dev
+from edgenmt.toolkit.training.metrics import score_dev
 from edgenmt.toolkit.training.step import Updater
 from tests.tiny_models import ARCHITECTURES, PAIRS
 from tests.toolkit.training.runs import DEVICES, open_bundle, read_metrics, read_record, run

@@ -7,7 +7,7 @@ from edgenmt.runtime import InputError, Translator
 from edgenmt.runtime.apps.build import build_engines
 from edgenmt.runtime.apps.doctor import examine
 from edgenmt.runtime.backends.base import BackendSettings
-from edgenmt.runtime.backends.onnxruntime import token_rows
+from edgenmt.runtime.backends.onnxruntime import shortlist as token_rows
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
 from tests.tiny_models import ROOT, SOURCES
 

@@ -9,7 +9,7 @@ from edgenmt.runtime.backends.onnxruntime.cpu import CpuBackend
 from edgenmt.runtime.backends.onnxruntime.single_sentence import LoneSentences
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.bundle.shortlist import OwnTokens, Shortlist
-from edgenmt.runtime.text.vocabularies import Sentence
+from edgenmt.runtime.text.tokenizer import Sentence
 from tests.reference_model import ReferenceModel
 from tests.reference_search import beam_search
 from tests.runtime.search.test_search import assert_same

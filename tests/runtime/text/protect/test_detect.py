@@ -6,7 +6,7 @@ from edgenmt.runtime import Translator
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.protect.detect import Protector
-from edgenmt.runtime.text.protect.numbers import Misreadings
+from edgenmt.runtime.text.protect.patterns import Misreadings
 from edgenmt.runtime.text.repertoire import Repertoire
 from edgenmt.runtime.text.truecase import Casing
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from edgenmt.runtime.text.protect.layout import Kept, Layout
 from edgenmt.runtime.text.protect.restore import restore
+from edgenmt.runtime.text.protect.spans import Kept, Layout
 from edgenmt.runtime.text.repetition import label_end, surplus_positions
 
 
