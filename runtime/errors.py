@@ -38,7 +38,7 @@ _EXTRA_OF = {
     "cuda": "jetson",  # this extra is cuda-bindings alone, so it leaves any TensorRT as it is
     "sacrebleu": "eval",
     **dict.fromkeys(("starlette", "uvicorn", "python_multipart"), "serve"),
-    **dict.fromkeys(("torch", "onnx", "safetensors", "babel", "matplotlib", "py3langid", "tomlkit"), "train"),
+    **dict.fromkeys(("torch", "onnx", "safetensors", "matplotlib", "py3langid", "tomlkit"), "train"),
 }
 _ONNXRUNTIME_EXTRA_OF = {"cuda": "gpu", "webgpu": "webgpu"}
 

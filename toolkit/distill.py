@@ -10,10 +10,10 @@ from pathlib import Path
 from sacrebleu.metrics.chrf import CHRF
 
 from edgenmt.runtime.assembly import alternatives
-from edgenmt.runtime.bundle.model_info import UNDETERMINED_LANGUAGE, primary_language
 from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.io.output import open_output
 from edgenmt.runtime.io.text_files import read_file_or_pipe
+from edgenmt.runtime.languages import UNDETERMINED_LANGUAGE, primary_language
 from edgenmt.runtime.text.normalize import normalize
 from edgenmt.runtime.translator import Translator
 from edgenmt.toolkit.data.cleaning import Cleaner, Rules

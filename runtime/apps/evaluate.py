@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
-from edgenmt.runtime.bundle.model_info import primary_language
+from edgenmt.runtime.languages import primary_language
 
 # sacreBLEU's own choices for Japanese and Korean need MeCab, a large install.
 _TOKENIZERS = {"zh": "zh", "ja": "char", "th": "char", "lo": "char", "km": "char", "my": "char"}

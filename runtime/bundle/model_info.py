@@ -9,8 +9,6 @@ from typing import Any, get_args
 from edgenmt.runtime.bundle.storage import FolderFormat
 from edgenmt.runtime.text.tokenizer import Architecture, Tokenizer, parse_tokenizer, tokenizer_file
 
-UNDETERMINED_LANGUAGE = "und"
-
 
 @dataclass(frozen=True)
 class ModelInfo:
@@ -19,11 +17,6 @@ class ModelInfo:
     target_language: str
     embedding_size: int
     hidden_size: int
-
-
-def primary_language(code: str) -> str:
-    """Without its region or script: "pt" for "pt_BR"."""
-    return code.lower().replace("_", "-").split("-")[0]
 
 
 def read_model(folder_format: FolderFormat, folder: Path, index: Mapping[str, Any]) -> tuple[ModelInfo, Tokenizer]:

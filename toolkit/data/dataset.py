@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgenmt.runtime.bundle.model_info import UNDETERMINED_LANGUAGE, ModelInfo
+from edgenmt.runtime.bundle.model_info import ModelInfo
 from edgenmt.runtime.io.compressed import open_corpus_file
+from edgenmt.runtime.languages import UNDETERMINED_LANGUAGE
 from edgenmt.toolkit.data.cleaning import Cleaner, Rules
 from edgenmt.toolkit.data.corpus import Corpus, hold_out_dev
 from edgenmt.toolkit.data.readers.aligned import language_of, read_aligned

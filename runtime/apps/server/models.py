@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from babel import Locale
-
 from edgenmt.runtime.apps.server.refusal import Refusal
-from edgenmt.runtime.bundle.model_info import primary_language
 from edgenmt.runtime.errors import InputError
+from edgenmt.runtime.languages import language_name, normalize_tag, primary_language
 from edgenmt.runtime.translator import Translator
 
 _LONGEST_CODE = 35
@@ -19,7 +17,7 @@ class Models:
         self._by_pair: dict[tuple[str, str], Translator] = {}
         folders: dict[tuple[str, str], Path] = {}
         for folder, translator in translators.items():
-            pair = _canonical(translator.source_language), _canonical(translator.target_language)
+            pair = normalize_tag(translator.source_language), normalize_tag(translator.target_language)
             if folders.setdefault(pair, folder) != folder:
                 raise InputError(
                     f"{folders[pair]} and {folder} both translate {' to '.join(pair)}; serve one, or use two ports"
@@ -39,12 +37,16 @@ class Models:
     def languages(self) -> list[dict[str, object]]:
         codes = sorted({code for pair in self._pairs for code in pair})
         return [
-            {"code": code, "name": _name(code), "targets": sorted(to for source, to in self._pairs if source == code)}
+            {
+                "code": code,
+                "name": language_name(code),
+                "targets": sorted(to for source, to in self._pairs if source == code),
+            }
             for code in codes
         ]
 
     def _search(self, source: str, target: str) -> Translator:
-        asked = _canonical(source), _canonical(target)
+        asked = normalize_tag(source), normalize_tag(target)
         distances = {pair: list(map(_distance, asked, pair)) for pair in self._by_pair}
         fitting = {pair: sum(filter(None, found)) for pair, found in distances.items() if None not in found}
         nearest = [pair for pair, distance in fitting.items() if distance == min(fitting.values())]
@@ -56,17 +58,8 @@ class Models:
         return self._by_pair[nearest[0]]
 
 
-def _canonical(code: str) -> str:
-    return code.lower().replace("_", "-")
-
-
 def _distance(asked: str, served: str) -> int | None:
     """`pt` and `pt-BR` can stand for each other, but `zh-Hant` and `zh-Hans` cannot."""
     if asked in ("auto", served):
         return 0
     return 1 if asked == primary_language(served) or primary_language(asked) == served else None
-
-
-def _name(code: str) -> str:
-    name = Locale("en").languages.get(primary_language(code), code)
-    return f"{name} ({code})" if primary_language(code) != code and name != code else str(name)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from edgenmt.runtime.bundle.model_info import primary_language
+from edgenmt.runtime.languages import primary_language
 from edgenmt.runtime.text.protect.spans import LINE_END, LINE_ENDS, Kind, Span
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
 from edgenmt.runtime.text.words import UNSPACED

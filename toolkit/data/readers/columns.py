@@ -5,7 +5,7 @@ from pathlib import Path
 
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-from edgenmt.runtime.languages import Label, best_matches, parse_label, primary
+from edgenmt.runtime.languages import Label, best_matches, parse_label, primary_language
 from edgenmt.runtime.text.normalize import normalize
 from edgenmt.toolkit.data.readers.entries import Reading, excerpt
 from edgenmt.toolkit.errors import CorpusError
@@ -20,7 +20,10 @@ def is_reversed(first: Sequence[str], second: Sequence[str], source: str | None,
     texts = [" ".join(column)[:_SAMPLE_CHARACTERS] for column in (first, second)]
     if not source or not target or min(map(len, texts)) < _LEAST_CHARACTERS:
         return False
-    identifier, languages = LanguageIdentifier.from_model_file(MODEL_FILE), [primary(target), primary(source)]
+    identifier, languages = (
+        LanguageIdentifier.from_model_file(MODEL_FILE),
+        [primary_language(target), primary_language(source)],
+    )
     if len(set(languages) & set(identifier.labels)) < 2:
         return False
     identifier.set_languages(languages)
@@ -73,17 +76,17 @@ def settle_languages(path: Path, tags: Sequence[str | None], marked: str | None,
     distinct = [tag for tag in dict.fromkeys(tags) if tag]
     languages = [reading.source_language, reading.target_language]
     if marked and not any(languages):
-        languages[0] = marked if _is_all_one_language(marked, distinct) else primary(marked)
+        languages[0] = marked if _is_all_one_language(marked, distinct) else primary_language(marked)
     for flag, language in zip(_FLAGS, languages, strict=True):
         if language and not best_matches(language, distinct):
             raise CorpusError(f"{path} has no text in {language}, only in {', '.join(distinct)}; give one as {flag}")
     for side in (0, 1):
         if not languages[side] and (other := languages[1 - side]):
             rest = [tag for index, tag in enumerate(distinct) if index not in best_matches(other, distinct)]
-            if len(rest) == 1 and primary(rest[0]) == primary(other):
+            if len(rest) == 1 and primary_language(rest[0]) == primary_language(other):
                 languages[side] = rest[0]
-            elif len({primary(tag) for tag in rest}) == 1:
-                languages[side] = primary(rest[0])
+            elif len({primary_language(tag) for tag in rest}) == 1:
+                languages[side] = primary_language(rest[0])
     source, target = languages
     if not source or not target:
         flags = " and ".join(flag for flag, language in zip(_FLAGS, languages, strict=True) if not language)
@@ -96,7 +99,7 @@ def settle_languages(path: Path, tags: Sequence[str | None], marked: str | None,
 
 def note_languages(names: Sequence[str], reading: Reading) -> None:
     """Columns that were picked some other way may still say what languages they hold."""
-    source, target = (label.language and primary(label.language) for label in read_labels(names, reading))
+    source, target = (label.language and primary_language(label.language) for label in read_labels(names, reading))
     if source and target:
         reading.source_language = reading.source_language or source
         reading.target_language = reading.target_language or target
@@ -109,4 +112,4 @@ def listed(names: Sequence[str]) -> str:
 
 def _is_all_one_language(tag: str, tags: Sequence[str]) -> bool:
     """Whether the file is in variants of one language only, such as en-us and en-gb."""
-    return {primary(other) for other in tags} == {primary(tag)}
+    return {primary_language(other) for other in tags} == {primary_language(tag)}

@@ -12,7 +12,7 @@ from typing import NamedTuple, NoReturn
 from xml.parsers import expat
 
 from edgenmt.runtime.io.decoding import decode_stream
-from edgenmt.runtime.languages import best_matches, canonical
+from edgenmt.runtime.languages import best_matches, normalize_tag
 from edgenmt.toolkit.data.readers.columns import settle_languages
 from edgenmt.toolkit.data.readers.entries import Entry, Reading
 from edgenmt.toolkit.errors import CorpusError
@@ -147,13 +147,13 @@ _LACKS_A_LANGUAGE = "a unit that lacks one of the languages"
 def read_tmx(stream: io.BufferedReader, path: Path, reading: Reading) -> Iterator[Entry]:
     units = read_units(stream, path, reading.encoding)
     sample = list(islice(units, _SAMPLE_UNITS))
-    tags = [canonical(tag) for tag in dict.fromkeys(tag for unit in sample for tag in unit.languages)]
+    tags = [normalize_tag(tag) for tag in dict.fromkeys(tag for unit in sample for tag in unit.languages)]
     if not any(tags):
         raise CorpusError(f"{path} has no translation unit with text in a language; export the memory again")
     # Languages that the user gave may first appear far down, so they are checked at the end.
     languages = reading.source_language, reading.target_language
     if not (languages[0] and languages[1]):
-        marks = {canonical(unit.source_language) for unit in sample}
+        marks = {normalize_tag(unit.source_language) for unit in sample}
         marked = marks.pop() if len(marks) == 1 else ""
         languages = settle_languages(path, tags, marked if best_matches(marked, tags) else None, reading)
     seen: dict[str, None] = {}
@@ -161,7 +161,7 @@ def read_tmx(stream: io.BufferedReader, path: Path, reading: Reading) -> Iterato
 
     @lru_cache(maxsize=1024)
     def places(unit_languages: tuple[str, ...]) -> list[list[int]]:
-        tags = [canonical(tag) for tag in unit_languages]
+        tags = [normalize_tag(tag) for tag in unit_languages]
         seen.update(dict.fromkeys(tags))
         found = [best_matches(language or "", tags) for language in languages]
         for side, flag in enumerate(("--src-lang", "--tgt-lang")):
