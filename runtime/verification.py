@@ -14,8 +14,8 @@ from edgenmt.runtime.bundle.bundle import Bundle, Precision
 from edgenmt.runtime.bundle.graphs import UNUSED_SLOT, Arrays
 from edgenmt.runtime.bundle.samples import CANDIDATES, Ranking, Sample, Step, read_samples
 from edgenmt.runtime.bundle.shortlist import Shortlist
-from edgenmt.runtime.search.batch_feed import BatchFeed, step_uploads
 from edgenmt.runtime.search.constraints import Bans, standing_bans
+from edgenmt.runtime.search.stepper import BatchFeed, step_uploads
 from edgenmt.runtime.text.reserved import BOS, PAD, UNK
 from edgenmt.runtime.text.tokenizer import Sentence, Tokenizer
 

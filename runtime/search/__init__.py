@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from edgenmt.runtime.backends.base import Backend
 from edgenmt.runtime.options import Deadline, DecodingOptions
-from edgenmt.runtime.search.batch_feed import BatchFeed
 from edgenmt.runtime.search.beam import beam_search, greedy_search
 from edgenmt.runtime.search.constraints import Bans, standing_bans
 from edgenmt.runtime.search.state import Frontier, Path
+from edgenmt.runtime.search.stepper import BatchFeed
 from edgenmt.runtime.text.tokenizer import Sentence, Tokenizer
 
 

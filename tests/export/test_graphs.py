@@ -11,7 +11,7 @@ from edgenmt.runtime.backends import open_backend
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.onnxruntime.sessions import _session_options
 from edgenmt.runtime.bundle.bundle import Bundle
-from edgenmt.runtime.search.batch_feed import step_uploads
+from edgenmt.runtime.search.stepper import step_uploads
 from edgenmt.runtime.text.reserved import BOS, UNK
 from tests.reference_model import ReferenceModel
 from tests.tiny_models import SOURCES, as_read_by

@@ -14,7 +14,7 @@ from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.bundle import graphs
 from edgenmt.runtime.bundle.bundle import BUNDLE, Bundle
 from edgenmt.runtime.bundle.graphs import Role, Tensor
-from edgenmt.runtime.search import batch_feed
+from edgenmt.runtime.search import stepper
 from edgenmt.runtime.text.reserved import BOS
 from tests.conftest import skip_outside_ci
 from tests.runtime.backends.test_parity import require_backend
@@ -35,7 +35,7 @@ def bundle(models, tmp_path, monkeypatch):
     step_tensors, set_outputs, step_uploads = (
         graphs.step_tensors,
         DeclaredGraphBuilder.set_outputs,
-        batch_feed.step_uploads,
+        stepper.step_uploads,
     )
 
     def with_coverage(graph, outputs):
@@ -55,7 +55,7 @@ def bundle(models, tmp_path, monkeypatch):
 
     monkeypatch.setattr(graphs, "step_tensors", lambda info: [*step_tensors(info), *COVERAGE])
     monkeypatch.setattr(DeclaredGraphBuilder, "set_outputs", with_coverage)
-    monkeypatch.setattr(batch_feed, "step_uploads", with_share)
+    monkeypatch.setattr(stepper, "step_uploads", with_share)
     monkeypatch.setattr(verification, "step_uploads", with_share)
     monkeypatch.setattr("edgenmt.export.exporter.shortlist_pays", lambda model: True)
     export_bundle(models / "subword" / "checkpoint", tmp_path / "bundle", "fp32")
@@ -78,7 +78,7 @@ def test_a_new_tensor_of_each_role_works(bundle, board, name, shortlist):
                 expected = expected[[2, 1]]
             shape = len(expected), 3 if step else 1
             parents, zeros = rng.integers(0, expected.shape[1], shape, np.int32), np.zeros(shape, np.int32)
-            uploads = batch_feed.step_uploads(zeros + BOS, parents, zeros.astype("f"), zeros[..., None], None, 2)
+            uploads = stepper.step_uploads(zeros + BOS, parents, zeros.astype("f"), zeros[..., None], None, 2)
             share = uploads["share"] = rng.random(shape, np.float32)
             found = decoding.step(uploads, True)
             expected = np.take_along_axis(expected, parents[..., None], 1) + found["attention"] * share[..., None]

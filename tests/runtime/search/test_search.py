@@ -8,7 +8,7 @@ from edgenmt.runtime.backends import open_backend
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.onnxruntime.shortlist import ShortlistedSteps
 from edgenmt.runtime.bundle.bundle import Bundle
-from edgenmt.runtime.search.batch_feed import step_uploads
+from edgenmt.runtime.search.stepper import step_uploads
 from edgenmt.runtime.text.reserved import BOS
 from tests.reference_model import UNKNOWN, ReferenceModel
 from tests.reference_search import beam_search, exhaustive_search
