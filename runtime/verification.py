@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from edgenmt.runtime.backends import open_backend
-from edgenmt.runtime.backends.base import Backend, BackendSettings, Decoding, LoneDecoder, Shape
+from edgenmt.runtime.backends.base import Backend, BackendSettings, Decoding, Shape, SingleSentenceDecoder
 from edgenmt.runtime.bundle.bundle import Bundle, Precision
 from edgenmt.runtime.bundle.graphs import UNUSED_SLOT, Arrays
 from edgenmt.runtime.bundle.samples import CANDIDATES, Ranking, Sample, Step, read_samples
 from edgenmt.runtime.bundle.shortlist import Shortlist
 from edgenmt.runtime.search.constraints import Bans, standing_bans
-from edgenmt.runtime.search.stepper import BatchFeed, step_uploads
+from edgenmt.runtime.search.stepper import BatchStepper, step_uploads
 from edgenmt.runtime.text.reserved import BOS, PAD, UNK
 from edgenmt.runtime.text.tokenizer import Sentence, Tokenizer
 
@@ -67,8 +67,8 @@ def verify_backend(bundle: Bundle, name: str, settings: BackendSettings) -> Agre
     shortlisted = CpuBackend(bundle, _admitting_everything(shortlist, bundle), threads=1)
     # Each sentence now has a copy of the output matrix, so large batches would take much memory.
     gaps = {"the shortlist": measure_agreement(bundle, shortlisted, _SHAPES[:3], shortlisted=True).largest_gap}
-    if shortlisted.lone_decoder:
-        gaps["single sentences"] = float(np.max([*_lone_gaps(bundle, shortlisted, shortlisted.lone_decoder)]))
+    if decoder := shortlisted.single_sentence_decoder:
+        gaps["single sentences"] = float(np.max([*_lone_gaps(bundle, shortlisted, decoder)]))
     return replace(agreement, gaps=agreement.gaps | gaps)
 
 
@@ -181,16 +181,16 @@ class _ForcedBatch:
                 self.gaps.append(step["best"]["scores"][0] - _score_of(choice, step["best"]))
 
 
-def _lone_gaps(bundle: Bundle, backend: Backend, lone_decoder: LoneDecoder) -> Iterator[float]:
+def _lone_gaps(bundle: Bundle, backend: Backend, single_sentence_decoder: SingleSentenceDecoder) -> Iterator[float]:
     """How far the single-sentence graphs' scores are from the shortlist's step's, when both read the same tokens."""
     tokenizer = bundle.tokenizer
     spellings = tokenizer.speller.target.spell([""]) if tokenizer.speller else None
     for source in map(_source_of, read_samples(bundle)):
         banned = standing_bans(source.ids, ban_unknown=False)
         for count, steps in _LONE_PARENTS.items():
-            lone, tokens = lone_decoder.decode(source, count, banned), [BOS]
+            lone, tokens = single_sentence_decoder.decode(source, count, banned), [BOS]
             with backend.decode(tokenizer.pack_sources([source]), len(steps[-1])) as decoding:
-                batched = BatchFeed(decoding, Bans([banned], 0), 1, count, len(tokenizer.target.tokens), False)
+                batched = BatchStepper(decoding, Bans([banned], 0), 1, count, len(tokenizer.target.tokens), False)
                 for parents in steps:
                     hypotheses = (tokens * 2)[: len(parents)], parents, [0.0] * len(parents), spellings
                     [(best, _, expected)], [(lone_best, _, found)] = batched.step(*hypotheses), lone.step(*hypotheses)

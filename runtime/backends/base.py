@@ -57,45 +57,58 @@ class Decoding(Steps, Protocol):
         """Go on with only these rows of the batch, in this order."""
 
 
-# One sentence's candidates, best first: their tokens, parent slots and scores.
-Row = tuple[Sequence[int], Sequence[int], Sequence[float]]
-Best = Sequence[Row]  # with one candidate for each sentence, a single row holds them all
+# The best continuations of one sentence's beam, best first: their tokens, parent slots and cumulative scores.
+TopK = tuple[Sequence[int], Sequence[int], Sequence[float]]
+# One for each sentence of a batch. In greedy search, where k is 1, a single entry holds all the sentences.
+BatchTopK = Sequence[TopK]
 
 
-class Feed(Spelling, Protocol):
-    """Steps as the search sees them: in plain lists, with the bans applied."""
+class Stepper(Spelling, Protocol):
+    """Runs decoder steps for the search, in plain lists and with the banned tokens left out.
 
-    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> Best:
-        """The lists hold row after row of the last step's batch."""
+    A row is a sentence's place in the batch, and a slot is a hypothesis's place in that sentence's beam.
+    """
+
+    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> BatchTopK:
+        """Feed each live hypothesis its newest token, and return the best continuations.
+
+        The lists have an entry for each slot of each row of the previous step, row after row.
+        """
 
     def keep(self, rows: list[int]) -> None:
-        """The next step goes on with only these rows, in this order."""
+        """Drop finished sentences: the next step runs only these rows, in this order."""
 
-    def attention(self, step: int, row: int, slot: int) -> Floats: ...
+    def attention(self, step: int, row: int, slot: int) -> Floats:
+        """Return one hypothesis's attention weights over the source tokens at an earlier step."""
 
-    def attended(self, step: int, row: int, slot: int) -> int: ...
+    def attended(self, step: int, row: int, slot: int) -> int:
+        """Return the source position with the most attention. It is known even if the weights were not kept."""
 
 
-class LoneFeed(Feed, Protocol):
+class SingleSentenceStepper(Stepper, Protocol):
+    """A stepper for one sentence, which borrows its buffers from the backend."""
+
     def release(self) -> None:
-        """No step follows. Attention can still be read."""
+        """Give the buffers back after the last step. Attention can still be read."""
 
 
-class LoneDecoder(Protocol):
-    """A backend's quicker way for a batch of one sentence. Each step gives `count` candidates."""
+class SingleSentenceDecoder(Protocol):
+    """A backend's fast path for a batch of one sentence. Each step returns the best `count` continuations."""
 
-    def takes(self, sentence: Sentence, count: int) -> bool: ...
+    def takes(self, sentence: Sentence, count: int) -> bool:
+        """Tell whether the sentence and `count` are within the fast path's size limits."""
 
-    def decode(self, sentence: Sentence, count: int, banned: Sequence[int]) -> LoneFeed:
-        """Only reserved tokens can be banned. The first step bans the end mark too.
+    def decode(self, sentence: Sentence, count: int, banned: Sequence[int]) -> SingleSentenceStepper:
+        """Run the encoder, and return the stepper that decodes the sentence.
 
-        With a `count` of 1, each step must be given the token that the last one found.
+        Only reserved tokens can be `banned`, and the first step bans EOS too. With a `count` of 1, each step must be
+        fed the token that the previous one returned.
         """
 
 
 class Backend(Protocol):
     name: str
-    lone_decoder: LoneDecoder | None
+    single_sentence_decoder: SingleSentenceDecoder | None
 
     def capacity(self, beam_size: int) -> Capacity: ...
 

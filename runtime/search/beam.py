@@ -3,7 +3,7 @@
 from bisect import insort
 from collections.abc import Sequence
 
-from edgenmt.runtime.backends.base import Best, Row
+from edgenmt.runtime.backends.base import BatchTopK, TopK
 from edgenmt.runtime.bundle.graphs import BANNED
 from edgenmt.runtime.options import DecodingOptions
 from edgenmt.runtime.search.state import Ending, Frontier, Path
@@ -17,7 +17,7 @@ def beam_search(frontier: Frontier, options: DecodingOptions) -> list[list[Path]
     beam_size, caps = options.beam_size, frontier.caps
     endings: list[list[Ending]] = [[] for _ in frontier.sentences]  # by sentence, best first
     length = 0
-    best: Best | None = frontier.start()
+    best: BatchTopK | None = frontier.start()
     while best:
         length += 1
         tokens: list[int] = []
@@ -48,7 +48,7 @@ def beam_search(frontier: Frontier, options: DecodingOptions) -> list[list[Path]
     ]
 
 
-def _finish(candidates: Row, beam_size: int, endings: list[Ending], length: int, divisor: float) -> Row:
+def _finish(candidates: TopK, beam_size: int, endings: list[Ending], length: int, divisor: float) -> TopK:
     """Record the candidates that end within the beam, and give the others, with empty slots to fill it."""
     tokens, parents, scores = list(candidates[0]), list(candidates[1]), list(candidates[2])
     width, ended = min(beam_size, len(tokens)), 0
@@ -78,7 +78,7 @@ def _can_improve(endings: list[Ending], best_live: float, length: int, cap: int,
 def greedy_search(frontier: Frontier, options: DecodingOptions) -> list[list[Path]]:
     endings: dict[int, Ending] = {}
     length, caps, least_cap = 0, frontier.caps, min(frontier.caps)
-    best: Best | None = frontier.start()
+    best: BatchTopK | None = frontier.start()
     while best:
         length += 1
         [(tokens, _, scores)] = best

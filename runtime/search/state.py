@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgenmt.runtime.arrays import Floats, Ints
-from edgenmt.runtime.backends.base import Best, Feed
+from edgenmt.runtime.backends.base import BatchTopK, Stepper
 from edgenmt.runtime.options import Deadline, DecodingOptions
 from edgenmt.runtime.text.reserved import BOS, EOS, UNK
 from edgenmt.runtime.text.tokenizer import WORD_MARKS, Sentence, Speller, Tokenizer
@@ -30,7 +30,7 @@ class Path(NamedTuple):
     spelled: dict[int, str]  # by position, the character decoder's word for an `<unk>`
     rows: list[int]  # these two: where in its step each token was written
     slots: list[int]
-    feed: Feed
+    feed: Stepper
 
     def attended(self, position: int) -> int:
         return self.feed.attended(position, self.rows[position], self.slots[position])
@@ -54,7 +54,7 @@ class Frontier:
 
     def __init__(
         self,
-        feed: Feed,
+        feed: Stepper,
         tokenizer: Tokenizer,
         sources: Sequence[Sentence],
         options: DecodingOptions,
@@ -69,14 +69,14 @@ class Frontier:
         self._trail: list[_Extension] = []
         self._width = 1
 
-    def start(self) -> Best:
+    def start(self) -> BatchTopK:
         """One hypothesis for each sentence, so that the first step does not compute the same thing beam times."""
         batch = len(self.sentences)
         return self._feed.step([BOS] * batch, [0] * batch, [0.0] * batch, self._no_spellings)
 
     def extend(
         self, tokens: list[int], parents: list[int], scores: list[float], unfinished: Sequence[int]
-    ) -> Best | None:
+    ) -> BatchTopK | None:
         """Step on from chosen candidates, given row after row. Other rows than `unfinished` leave."""
         fed_tokens, spellings, spelled = tokens, self._no_spellings, _NONE_SPELLED
         if self._speller:
@@ -120,7 +120,7 @@ def _fill_gaps(rows: Sequence[int]) -> list[int]:
     return [row if row in staying else beyond.pop() for row in range(len(rows))]
 
 
-def spell_words(feed: Feed, speller: Speller, parents: Ints) -> list[str]:
+def spell_words(feed: Stepper, speller: Speller, parents: Ints) -> list[str]:
     """Spell greedily, all at once, from these hypotheses of the last step, counted across the batch."""
     words = [""] * len(parents)
     unfinished = np.arange(len(parents))

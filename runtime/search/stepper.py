@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgenmt.runtime.arrays import Floats, Ints
-from edgenmt.runtime.backends.base import Best, Decoding
+from edgenmt.runtime.backends.base import BatchTopK, Decoding
 from edgenmt.runtime.bundle.graphs import Arrays
 from edgenmt.runtime.search.constraints import Bans
 from edgenmt.runtime.text.reserved import UNK
 
 
-class BatchFeed:
+class BatchStepper:
     def __init__(
         self, decoding: Decoding, bans: Bans, batch: int, count: int, vocabulary_size: int, with_attention: bool
     ) -> None:
@@ -20,7 +20,7 @@ class BatchFeed:
         self._steps: list[Arrays] = []
         self._kept: Sequence[int] | None = None
 
-    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> Best:
+    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> BatchTopK:
         chosen = np.array(tokens + parents, np.int32).reshape(2, self._batch, -1)
         live_scores = np.array(scores, np.float32).reshape(self._batch, -1)
         if self._kept is not None:

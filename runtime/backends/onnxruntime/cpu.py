@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 import onnxruntime
 
-from edgenmt.runtime.backends.base import BackendSettings, Capacity, Decoding, LoneDecoder, Shape
+from edgenmt.runtime.backends.base import BackendSettings, Capacity, Decoding, Shape, SingleSentenceDecoder
 from edgenmt.runtime.backends.onnxruntime.sessions import (
     CpuSteps,
     GraphSession,
@@ -59,7 +59,7 @@ class CpuBackend:
         # A step's matmuls are too small to divide, so each thread takes a batch of its own.
         self._threads = threads
         self._shortlister = None
-        self.lone_decoder: LoneDecoder | None = None
+        self.single_sentence_decoder: SingleSentenceDecoder | None = None
         if shortlist is None:
             self._step = load(graphs.step)
             return
@@ -69,7 +69,7 @@ class CpuBackend:
             files = LONE_ENCODER_FILE, LONE_GREEDY_STEP_FILE, LONE_BEAM_STEP_FILE
             encoder, greedy_step, beam_step = (load_graph(bundle, name, _open_planned) for name in files)
             sessions = LoneSessions(encoder, greedy_step, beam_step, self._char_step)
-            self.lone_decoder = LoneSentences(sessions, self._shortlister, bundle.tokenizer)
+            self.single_sentence_decoder = LoneSentences(sessions, self._shortlister, bundle.tokenizer)
 
     def capacity(self, beam_size: int) -> Capacity:
         return Capacity(max(1, _BATCH_HYPOTHESES // beam_size), sys.maxsize, _BATCH_TOKENS, self._threads)

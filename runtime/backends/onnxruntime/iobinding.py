@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from edgenmt.runtime.backends.base import Capacity, LoneDecoder, Shape
+from edgenmt.runtime.backends.base import Capacity, Shape, SingleSentenceDecoder
 from edgenmt.runtime.backends.masking import MaskedDecoding
 from edgenmt.runtime.backends.onnxruntime.sessions import (
     GraphSession,
@@ -24,7 +24,7 @@ from edgenmt.runtime.text.tokenizer import TokenBatch
 class BoundBackend:
     """The `cuda` or `webgpu` backend. `name` is also ONNX Runtime's name for the device."""
 
-    lone_decoder: LoneDecoder | None = None
+    single_sentence_decoder: SingleSentenceDecoder | None = None
 
     def __init__(self, name: str, device_index: int, bundle: Bundle, open_session: OpenSession) -> None:
         def load(graph: Graph) -> GraphSession:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from onnxruntime import OrtValue
 
 from edgenmt.runtime.arrays import Floats, Ints
-from edgenmt.runtime.backends.base import Best
+from edgenmt.runtime.backends.base import BatchTopK
 from edgenmt.runtime.backends.onnxruntime.sessions import GraphSession, Session, SessionSpelling
 from edgenmt.runtime.backends.onnxruntime.shortlist import Shortlister
 from edgenmt.runtime.bundle.graphs import BANNED, Arrays
@@ -182,7 +182,7 @@ class LoneSteps(SessionSpelling):
         self._step.bound.bind_input("own_rows", self._own_rows)
 
     @abstractmethod
-    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> Best: ...
+    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> BatchTopK: ...
 
     def spell_step(self, uploads: Arrays, first: bool) -> Arrays:
         self.resident["o"] = self._buffers.o[None, : self._beam]
@@ -194,7 +194,7 @@ class GreedySteps(LoneSteps):
 
     _ahead: Sequence[tuple[int, float]] = ()
 
-    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> Best:
+    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> BatchTopK:
         if not self._ahead:
             self._run_ahead(tokens[0], spellings)
         (token, score), self._ahead = self._ahead[0], self._ahead[1:]
@@ -224,7 +224,7 @@ class GreedySteps(LoneSteps):
 class BeamSteps(LoneSteps):
     _families = 0
 
-    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> Best:
+    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> BatchTopK:
         if len(tokens) != self._beam:
             self._bind(len(tokens))
             self._families = 0

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from edgenmt.runtime.backends.base import Capacity, LoneDecoder, Shape
+from edgenmt.runtime.backends.base import Capacity, Shape, SingleSentenceDecoder
 from edgenmt.runtime.backends.masking import MaskedDecoding
 from edgenmt.runtime.backends.tensorrt.driver import Device, Gpu
 from edgenmt.runtime.backends.tensorrt.runner import Runner
@@ -19,7 +19,7 @@ from edgenmt.runtime.text.tokenizer import TokenBatch
 
 class TensorRtBackend:
     name = "tensorrt"
-    lone_decoder: LoneDecoder | None = None
+    single_sentence_decoder: SingleSentenceDecoder | None = None
 
     def __init__(self, bundle: Bundle, store: EngineStore, gpu: Gpu) -> None:
         self._bundle, self._store, self._gpu = bundle, store, gpu

@@ -74,7 +74,9 @@ def test_a_gpu_is_refused_with_the_remedy(int8_starter_bundle):
 def test_a_lone_sentence_leaves_no_hold_on_its_tables(int8_starter_bundle, monkeypatch):
     translator = Translator(int8_starter_bundle)
     translator.translate(PANEL[0])
-    first_table = weakref.ref(translator._running().backend.lone_decoder.lister.token_rows.covering([]).gates)
+    first_table = weakref.ref(
+        translator._running().backend.single_sentence_decoder.lister.token_rows.covering([]).gates
+    )
     monkeypatch.setattr(token_rows, "_MAX_BYTES", 0)
     translator.translate("Mi hermana quiere comprar una casa muy grande cerca del río.")
     assert first_table() is None
