@@ -20,7 +20,7 @@ from edgenmt.runtime.options import MAX_TEXT_CHARACTERS, MAX_TEXTS, DecodingOpti
 from edgenmt.runtime.pipeline import Pipeline
 from edgenmt.runtime.results import Translation
 from edgenmt.runtime.text.glossary import Glossary
-from edgenmt.runtime.text.glossary_file import read_glossary
+from edgenmt.runtime.io.glossary_file import read_glossary
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack

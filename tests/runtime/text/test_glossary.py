@@ -1,7 +1,7 @@
 import pytest
 
 from edgenmt.runtime import InputError, Translator
-from edgenmt.runtime.text.glossary_file import read_glossary
+from edgenmt.runtime.io.glossary_file import read_glossary
 
 TERMS = {"válvula": "valve", "válvula de alivio": "relief valve", "Banco Rojo": "", "Rosa": "Rosa", "tipo 2": "type II"}
 

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from edgenmt.toolkit.data.readers.columns import find_named, listed, note_languages, pick_sides
+from edgenmt.runtime.io.columns import find_named, listed, note_languages, pick_sides
 from edgenmt.toolkit.data.readers.entries import Entry, Reading, excerpt
 from edgenmt.toolkit.errors import CorpusError
 

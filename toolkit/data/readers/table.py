@@ -8,7 +8,7 @@ from pathlib import Path
 
 from edgenmt.runtime.io.tables import Row, read_rows, usual_width
 from edgenmt.runtime.languages import Label, best_matches
-from edgenmt.toolkit.data.readers.columns import (
+from edgenmt.runtime.io.columns import (
     find_named,
     is_reversed,
     listed,

@@ -13,7 +13,7 @@ from xml.parsers import expat
 
 from edgenmt.runtime.io.decoding import decode_stream
 from edgenmt.runtime.languages import best_matches, normalize_tag
-from edgenmt.toolkit.data.readers.columns import settle_languages
+from edgenmt.runtime.io.columns import settle_languages
 from edgenmt.toolkit.data.readers.entries import Entry, Reading
 from edgenmt.toolkit.errors import CorpusError
 
