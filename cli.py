@@ -369,7 +369,7 @@ def report(
             bundle, input_file, seconds, BackendSettings(device_index=device_index, cache_dir=cache_dir)
         )
         stream.write(f"{found.as_json()}\n".encode())
-    print(found.as_text())
+    print(found.as_text(), file=sys.stderr if stream is sys.stdout.buffer else sys.stdout)
     print(f"wrote {output}", file=sys.stderr)
     raise typer.Exit(0 if found.ok else 1)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgenmt.runtime.arrays import Floats, Ints
 from edgenmt.runtime.backends import open_backend
 from edgenmt.runtime.backends.base import Backend, BackendSettings, Decoding, Shape, SingleSentenceDecoder
 from edgenmt.runtime.bundle.bundle import Bundle, Precision
@@ -23,6 +24,9 @@ from edgenmt.runtime.text.tokenizer import Sentence, Tokenizer
 TOLERANCES: dict[Precision, float] = {"fp32": 0.005, "fp16": 0.25, "int8": 0.75}
 # For a backend that takes any shape. Each axis is tried at 1 and at several other sizes.
 _SHAPES = (Shape(1, 1, 1), Shape(1, 5, 48), Shape(7, 3, 21), Shape(3, 8, 200), Shape(16, 1, 8))
+# Here each sentence has its own copy of the whole output matrix, so the batches are small.
+_SHORTLIST_SHAPES = (Shape(1, 1, 1), Shape(2, 3, 21), Shape(1, 5, 48))
+_BAN_WIDTHS = (2, 17, 65)  # TensorRT pads each of these to a shape of its own
 _TIE = 1e-5  # at the first step, all hypotheses of a sentence are the same
 # The parents of each step's hypotheses when a single sentence is checked, by the number of candidates asked for.
 _LONE_PARENTS = {1: ([0], [0], [0]), 4: ([0], [0, 0], [1, 0], [1, 1])}
@@ -65,8 +69,7 @@ def verify_backend(bundle: Bundle, name: str, settings: BackendSettings) -> Agre
     from edgenmt.runtime.backends.onnxruntime.cpu import CpuBackend
 
     shortlisted = CpuBackend(bundle, _admitting_everything(shortlist, bundle), threads=1)
-    # Each sentence now has a copy of the output matrix, so large batches would take much memory.
-    gaps = {"the shortlist": measure_agreement(bundle, shortlisted, _SHAPES[:3], shortlisted=True).largest_gap}
+    gaps = {"the shortlist": measure_agreement(bundle, shortlisted, _SHORTLIST_SHAPES, shortlisted=True).largest_gap}
     if decoder := shortlisted.single_sentence_decoder:
         gaps["single sentences"] = float(np.max([*_lone_gaps(bundle, shortlisted, decoder)]))
     return replace(agreement, gaps=agreement.gaps | gaps)
@@ -81,13 +84,14 @@ def measure_agreement(
     """
     samples = read_samples(bundle)
     gaps, shortfalls = {}, list[float]()
-    for shape in backend.fixed_shapes() or shapes:
+    shapes = backend.fixed_shapes() or shapes
+    for shape in shapes:
         batch = _fill_batch(samples, shape, backend.capacity(shape.beam).batch_tokens)
         source = bundle.tokenizer.pack_sources([_source_of(sample) for sample in batch])
         source = source._replace(ids=np.pad(source.ids, [(0, 0), (0, shape.source - source.ids.shape[1])]))
         with backend.decode(source, shape.beam) as decoding:
             forced = _ForcedBatch(bundle.tokenizer, batch, shape.beam, shortlisted)
-            forced.run(decoding)
+            forced.run(decoding, _BAN_WIDTHS if shape in (shapes[0], shapes[-1]) else _BAN_WIDTHS[:1])
         gaps[f"batch {shape.batch}, beam {shape.beam}, length {shape.source}"] = float(np.max(forced.gaps))
         shortfalls += forced.shortfalls
     same_best = sum(shortfall <= _TIE for shortfall in shortfalls)
@@ -104,11 +108,13 @@ def _fill_batch(samples: list[Sample], shape: Shape, max_tokens: int) -> list[Sa
     return list(islice(cycle(fitting), shape.batch))
 
 
-class _Row(NamedTuple):
-    """One sentence at one step."""
+class _SentenceStep(NamedTuple):
+    """One sample at one step, as it is sent to a backend."""
 
-    step: Step
+    stored: Step
     slots: dict[int, int]  # for each of the sample's slots that is run, the slot that it has in the backend's beam
+    score: float  # so far, of every hypothesis
+    banned: int | None  # a candidate, as stored: slot * vocabulary size + token
 
 
 class _ForcedBatch:
@@ -117,68 +123,91 @@ class _ForcedBatch:
     def __init__(self, tokenizer: Tokenizer, samples: list[Sample], beam: int, shortlisted: bool) -> None:
         self.gaps: list[float] = []
         self.shortfalls: list[float] = []  # how far PyTorch rates each best token of the backend below its own
-        self._tokenizer = tokenizer
+        self._speller = tokenizer.speller
+        self._size = len(tokenizer.target.tokens)
         self._samples = samples
         self._beam = beam
         self._shortlisted = shortlisted
 
-    def run(self, decoding: Decoding) -> None:
+    def run(self, decoding: Decoding, ban_widths: Sequence[int]) -> None:
+        """Every second step bans PyTorch's best token, in a list of each of these widths in turn."""
         width = len(self._samples[0]["steps"][0]["tokens"])
         used = np.linspace(0, self._beam - 1, min(width, self._beam), dtype=int).tolist()  # the last slot too
-        before: list[_Row] = []
-        for steps in zip(*(sample["steps"] for sample in self._samples), strict=True):
+        lineages = [_lineages(sample)[: len(used)] for sample in self._samples]
+        before: list[_SentenceStep] = []
+        for number, steps in enumerate(zip(*(sample["steps"] for sample in self._samples), strict=True)):
+            bans = number % 2 and not self._shortlisted  # a ban would change a shortlist's normalisation
             rows = []
-            for index, step in enumerate(steps):
-                kept = [slot for slot in range(width) if not before or step["parents"][slot] in before[index].slots]
-                rows.append(_Row(step, dict(zip(kept, used, strict=False))))
-            found = decoding.step(self._uploads(rows, before), with_requested=False)
-            for row, ids, scores in zip(rows, found["best_ids"].tolist(), found["best_scores"].tolist(), strict=True):
-                self._compare(row, ids, scores)
+            for row, step in enumerate(steps):
+                slots = dict(zip(sorted(lineage[number] for lineage in lineages[row]), used, strict=True))
+                banned = step["best"]["ids"][0] if bans else None
+                rows.append(_SentenceStep(step, slots, -2.0 * (1 + row % 3), banned))
+            ban_width = ban_widths[number // 2 % len(ban_widths)] if bans else 1
+            found = decoding.step(self._uploads(rows, before, ban_width), with_requested=True)
+            for row, sentence in enumerate(rows):
+                self._compare(sentence, found["best_ids"][row].tolist(), found["best_scores"][row].tolist())
+                live = list(sentence.slots.values())
+                self._check_attention(self._samples[row], found["attention"][row, live], found["attended"][row, live])
             before = rows
-        # The samples spell from their last slot, which a narrow beam may have left out.
-        self._spell(decoding, [row.slots.get(width - 1) for row in before])
+        self._spell(decoding, [row * self._beam + last.slots[width - 1] for row, last in enumerate(before)])
 
-    def _uploads(self, rows: list[_Row], before: list[_Row]) -> Arrays:
-        shape, speller, words = (len(rows), self._beam), self._tokenizer.speller, list[str]()
+    def _uploads(self, rows: list[_SentenceStep], before: list[_SentenceStep], ban_width: int) -> Arrays:
+        shape = len(rows), self._beam
         tokens, parents = np.zeros((2, *shape), np.int32)
         scores = np.full(shape, UNUSED_SLOT, np.float32)
-        for index, (step, slots) in enumerate(rows):
+        banned = np.full((*shape, ban_width), PAD, np.int32)
+        words: list[str] = []
+        for row, (step, slots, score, ban) in enumerate(rows):
             for stored, slot in slots.items():
-                tokens[index, slot] = step["tokens"][stored]
-                parents[index, slot] = before[index].slots[step["parents"][stored]] if before else 0
-                scores[index, slot] = step["allowed"][stored] if self._shortlisted else 0
-                if speller and step["tokens"][stored] == UNK:
-                    tokens[index, slot] = len(self._tokenizer.target.tokens) + len(words)
+                tokens[row, slot] = step["tokens"][stored]
+                parents[row, slot] = before[row].slots[step["parents"][stored]] if before else 0
+                scores[row, slot] = score + (step["allowed"][stored] if self._shortlisted else 0)
+                if ban is not None and ban // self._size == stored:
+                    banned[row, slot, -1] = ban % self._size
+                if self._speller and step["tokens"][stored] == UNK:
+                    tokens[row, slot] = self._size + len(words)
                     words.append(step["words"][stored])
-        spellings = speller.target.spell(words or [""]) if speller else None
-        banned = np.full((*shape, 1), PAD, np.int32)
+        spellings = self._speller.target.spell(words or [""]) if self._speller else None
         return step_uploads(tokens, parents, scores, banned, spellings, min(CANDIDATES, 2 * self._beam))
 
-    def _compare(self, row: _Row, ids: list[int], scores: list[float]) -> None:
+    def _compare(self, sentence: _SentenceStep, ids: list[int], scores: list[float]) -> None:
         """Each candidate must have the score that PyTorch gave it, and each rank the score of that rank."""
-        size, best = len(self._tokenizer.target.tokens), row.step["best"]
+        best = sentence.stored["best"]
         listed = {
-            row.slots[candidate // size] * size + candidate % size: score
+            sentence.slots[candidate // self._size] * self._size + candidate % self._size: sentence.score + score
             for candidate, score in zip(best["ids"], best["scores"], strict=True)
-            if candidate // size in row.slots
+            if candidate // self._size in sentence.slots and candidate != sentence.banned
         }
-        ranked, cut = list(listed.values()), best["scores"][-1]  # what is not listed scored at most `cut`
+        cut = sentence.score + best["scores"][-1]  # what is not listed scored at most this
         for candidate, score in zip(ids, scores, strict=True):
             self.gaps.append(abs(score - listed[candidate]) if candidate in listed else np.maximum(score - cut, 0))
-        self.gaps += [abs(score - expected) for score, expected in zip(scores, ranked, strict=False)]
-        if ranked:
+        if ranked := list(listed.values()):
+            self.gaps += [abs(score - expected) for score, expected in zip(scores, ranked, strict=False)]
             self.shortfalls.append(ranked[0] - listed.get(ids[0], cut))
 
-    def _spell(self, decoding: Decoding, slots: list[int | None]) -> None:
-        """Compare the characters that are spelled from each sentence's slot, where it has one."""
-        origins = [(row, slot) for row, slot in enumerate(slots) if slot is not None]
-        parents = np.array([row * self._beam + slot for row, slot in origins], np.int32)
-        for position, steps in enumerate(zip(*(self._samples[row]["spelling"] for row, _ in origins), strict=True)):
+    def _check_attention(self, sample: Sample, attention: Floats, attended: Ints) -> None:
+        """The samples store no attention, but it must sum to 1 over the real tokens and peak where `attended` says."""
+        self.gaps += abs(attention[:, : len(sample["source_ids"])].sum(axis=1) - 1).tolist()
+        self.gaps += (attention.max(axis=1) - attention[np.arange(len(attended)), attended]).tolist()
+
+    def _spell(self, decoding: Decoding, hypotheses: list[int]) -> None:
+        """Compare the characters that are spelled from these hypotheses, one of each sample."""
+        parents = np.array(hypotheses, np.int32)
+        for position, steps in enumerate(zip(*(sample["spelling"] for sample in self._samples), strict=True)):
             characters = np.array([step["character"] for step in steps], np.int32)
             found = decoding.spell_step({"characters": characters, "parents": parents}, first=position == 0)
-            parents = np.arange(len(origins), dtype=np.int32)
+            parents = np.arange(len(hypotheses), dtype=np.int32)
             for step, choice in zip(steps, found["next_characters"].tolist(), strict=True):
                 self.gaps.append(step["best"]["scores"][0] - _score_of(choice, step["best"]))
+
+
+def _lineages(sample: Sample) -> list[list[int]]:
+    """Each hypothesis's slot at every step. The first is the one that ends in the last slot, where spelling starts."""
+    lineages = [[slot] for slot in reversed(range(len(sample["steps"][0]["tokens"])))]
+    for step in reversed(sample["steps"][1:]):
+        for lineage in lineages:
+            lineage.insert(0, step["parents"][lineage[0]])
+    return lineages
 
 
 def _lone_gaps(bundle: Bundle, backend: Backend, single_sentence_decoder: SingleSentenceDecoder) -> Iterator[float]:

@@ -8,8 +8,11 @@ import random
 import re
 import sys
 import time
+from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from logging.handlers import BufferingHandler
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -173,9 +176,30 @@ def measure_in_subprocess(folder: Path, arguments: dict[str, Any], workload: Wor
     options = Options(beam_size=beam_size, max_decoding_length=workload.max_decoding_length)
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         try:
-            return pool.submit(measure, folder, arguments, workload.lines, options, workload.seconds).result()
+            job = pool.submit(_measure_with_warnings, folder, arguments, workload.lines, options, workload.seconds)
+            measurement, warnings = job.result()
         except BrokenExecutor as error:
             raise BackendError("the process died, perhaps for lack of memory; run `edgenmt doctor`") from error
+    for warning in dict.fromkeys(warnings):
+        logger.warning(warning)
+    return measurement
+
+
+def _measure_with_warnings(*arguments: Any) -> tuple[Measurement, list[str]]:
+    """Run `measure` in a child process, whose log would otherwise be lost."""
+    with recording_log() as log:
+        return measure(*arguments), [record.getMessage() for record in log if record.levelno >= logging.WARNING]
+
+
+@contextmanager
+def recording_log() -> Iterator[list[logging.LogRecord]]:
+    """A list that receives what edgenmt logs inside the block."""
+    handler = BufferingHandler(capacity=sys.maxsize)
+    logging.getLogger("edgenmt").addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        logging.getLogger("edgenmt").removeHandler(handler)
 
 
 def made_up_lines(bundle: Bundle) -> list[str]:

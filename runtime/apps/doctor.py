@@ -22,7 +22,7 @@ from edgenmt.runtime.translator import Translator
 from edgenmt.runtime.verification import verify_backend
 
 _BATCH_LINES = 4
-_REMEDY = "use another backend, and send the maintainers what `edgenmt report BUNDLE` writes"
+_REMEDY = "use another backend, and send us what `edgenmt report BUNDLE` writes"
 
 
 @dataclass(frozen=True)

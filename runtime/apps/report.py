@@ -2,18 +2,16 @@
 
 import json
 import logging
-import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field
-from logging.handlers import BufferingHandler
 from pathlib import Path
 
-from edgenmt.runtime.apps.bench import BenchReport, Workload, make_workload, measure_in_subprocess
+from edgenmt.runtime.apps.bench import BenchReport, Workload, make_workload, measure_in_subprocess, recording_log
 from edgenmt.runtime.apps.doctor import Report, examine
 from edgenmt.runtime.backends import BACKENDS, tensorrt
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.bundle.bundle import Bundle
+from edgenmt.runtime.errors import BundleError, EdgeNMTError
 from edgenmt.runtime.options import DEFAULT_BEAM_SIZE
 
 logger = logging.getLogger(__name__)
@@ -38,27 +36,32 @@ class DeviceReport:
 
 
 def make_report(folder: Path, file: Path | None, seconds: float, settings: BackendSettings) -> DeviceReport:
-    """Check every backend, then measure those that passed. A backend's failure is reported, not raised."""
-    bundle = Bundle(folder)
-    workload = make_workload(
-        bundle, file, seconds
-    )  # first, so that a wrong argument is refused before minutes of building
-    model = {
-        **asdict(bundle.info),
-        "vocabulary_size": len(bundle.tokenizer.target.tokens),
-        "precision": bundle.precision,
-        "format_version": bundle.version,
-    }
-    with _recording_log() as log:
+    """Check every backend, then measure those that passed. A failure is reported, and only a wrong argument raises."""
+    workload, model = None, dict[str, object]()
+    with suppress(BundleError):  # `examine` reports it
+        bundle = Bundle(folder)
+        workload = make_workload(bundle, file, seconds)  # first, so that no engine is built for a wrong argument
+        model = asdict(bundle.info) | {"precision": bundle.precision, "format_version": bundle.version}
+        model["vocabulary_size"] = len(bundle.tokenizer.target.tokens)
+    with recording_log() as log:
         logger.info("checking each backend against PyTorch's scores")
         doctor = examine(folder, settings)
-        report = DeviceReport(doctor.ok, model, doctor, log=log)
-        passed = [name for name in BACKENDS if doctor.checks[name].status == "ok"]
+        report = DeviceReport(doctor.ok, model, doctor)
+        passed = [name for name in BACKENDS if doctor.checks[name].status == "ok" and doctor.checks[name].gaps]
         if "tensorrt" in passed:
-            with closing(tensorrt.load(bundle, settings)) as backend:
+            with suppress(EdgeNMTError), closing(tensorrt.load(bundle, settings)) as backend:  # `bench` reports it
                 report.engine_activation_bytes = backend.activation_bytes()
-        for beam_size in (1, DEFAULT_BEAM_SIZE) if passed else ():
-            report.bench.append(_bench(folder, passed, workload, beam_size, settings))
+        if workload and passed:
+            report.bench = [_bench(folder, passed, workload, beam, settings) for beam in (1, DEFAULT_BEAM_SIZE)]
+        has_nvidia_gpu = any(doctor.versions[name] for name in ("jetson-linux", "driver", "gpu"))
+        if has_nvidia_gpu and not {"tensorrt", "cuda"}.intersection(passed):
+            logger.warning(
+                "this device has an NVIDIA GPU, but neither tensorrt nor cuda passed on it; their lines say why"
+            )
+            report.ok = False
+        elif passed == ["cpu"]:
+            logger.warning("only the CPU was checked, since no GPU backend works here")
+    report.log = [record.getMessage() for record in log]
     report.ok &= not any(bench.unavailable for bench in report.bench)
     return report
 
@@ -74,15 +77,3 @@ def _bench(
         except Exception as error:  # whatever fails on a device is what the report is for
             report.unavailable[name] = f"{type(error).__name__}: {error}"
     return report
-
-
-@contextmanager
-def _recording_log() -> Iterator[list[str]]:
-    """A list that holds, when the block ends, what edgenmt logged in it, such as TensorRT's warnings."""
-    handler, lines = BufferingHandler(capacity=sys.maxsize), list[str]()
-    logging.getLogger("edgenmt").addHandler(handler)
-    try:
-        yield lines
-    finally:
-        logging.getLogger("edgenmt").removeHandler(handler)
-        lines += [record.getMessage() for record in handler.buffer]

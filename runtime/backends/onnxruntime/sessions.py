@@ -106,7 +106,7 @@ def _session_options() -> onnxruntime.SessionOptions:
 
 @contextmanager
 def one_line_errors(
-    action: str, remedy: str = "upgrade it, or report this with `edgenmt doctor --json`"
+    action: str, remedy: str = "upgrade it, or send us what `edgenmt report BUNDLE` writes"
 ) -> Iterator[None]:
     try:
         yield

@@ -146,7 +146,7 @@ def primary_context(number: int) -> Any:
 def _call(function: Callable[..., tuple[Any, ...]], *arguments: object) -> Any:
     status, *results = function(*arguments)
     if int(status):
-        remedy = "check the driver with `nvidia-smi`, or report this with `edgenmt doctor --json`"
+        remedy = "check the driver with `nvidia-smi`, or send us what `edgenmt report BUNDLE` writes"
         if status.name == "CUDA_ERROR_OUT_OF_MEMORY":
             remedy = "free GPU memory, or run `edgenmt build` with a lower --max-batch-size"
         raise BackendError(f"{function.__name__} gave {status.name}; {remedy}")

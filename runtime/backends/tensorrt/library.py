@@ -36,7 +36,7 @@ class Library:
 
         self.logger = Logger()
 
-    def failure(self, action: str, remedy: str = "report this with `edgenmt doctor BUNDLE --json`") -> BackendError:
+    def failure(self, action: str, remedy: str = "send us what `edgenmt report BUNDLE` writes") -> BackendError:
         cause = " / ".join(self._errors) or "it gave no reason"
         self._errors.clear()
         return BackendError(f"{self.version} cannot {action} ({cause}); {remedy}")

@@ -12,8 +12,7 @@ from typer.testing import CliRunner
 
 from edgenmt.cli import app
 from edgenmt.runtime import EdgeNMTError, InputError, Translator
-from edgenmt.runtime.apps import bench
-from edgenmt.runtime.apps import doctor as system
+from edgenmt.runtime.apps import bench, doctor
 from edgenmt.runtime.apps.build import build_engines
 from edgenmt.runtime.apps.doctor import examine
 from edgenmt.runtime.backends.base import BackendSettings
@@ -91,6 +90,40 @@ def test_doctor_names_the_one_shape_at_which_the_last_row_is_wrong(board, monkey
     assert "NaN" not in report.as_json()
 
 
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [
+        ("scores", lambda scores: np.where(scores > -1e30, np.float32(0), scores)),
+        ("banned", np.zeros_like),
+        ("banned", lambda banned: banned[:, :, :16]),
+        ("banned", lambda banned: banned[:, :, :64]),
+        ("parents", np.zeros_like),
+        ("attended", np.zeros_like),
+        ("attention", np.zeros_like),
+    ],
+)
+def test_doctor_catches_a_gpu_that_gets_one_tensor_wrong(board, models, monkeypatch, name, fault):
+    def faulty_step(runner, uploads, with_requested, step=Runner.step):
+        if name in uploads:
+            return step(runner, uploads | {name: fault(uploads[name])}, with_requested)
+        downloads = step(runner, uploads, with_requested)
+        return downloads | {name: fault(downloads[name])}
+
+    build_engines(bundle := models / "subword" / "fp32", Limits(2, 3, 32))
+    monkeypatch.setattr(Runner, "step", faulty_step)
+    assert "over the limit" in examine(bundle, BackendSettings()).checks["tensorrt"].detail
+
+
+def test_doctor_spells_at_every_shape(board, monkeypatch):
+    shapes, spell_step = set(), Runner.spell_step
+    monkeypatch.setattr(
+        Runner, "spell_step", lambda self, *a, **k: shapes.add(self._bucket) or spell_step(self, *a, **k)
+    )
+    build_engines(bundle := FIXTURES / "v3" / "char" / "bundle", SMALL_LIMITS)
+    assert examine(bundle, BackendSettings()).ok
+    assert shapes == set(SMALL_LIMITS.buckets())
+
+
 def test_an_unexpected_error_of_one_backend_is_a_finding(board, monkeypatch):
     plant_in_steps(monkeypatch, lambda bucket, found: bucket.no_such_name)
     checks = examine(TINY_BUNDLE, BackendSettings()).checks
@@ -158,7 +191,7 @@ def test_so_does_build_even_with_cached_engines(board, caplog, version, warnings
 def test_doctor_names_a_damaged_file_and_clashing_packages(tmp_path, monkeypatch):
     bundle = shutil.copytree(TINY_BUNDLE, tmp_path / "bundle")
     (bundle / "decoder_step.onnx").write_bytes(b"")
-    monkeypatch.setattr(system.metadata, "version", lambda package: "1.23")
+    monkeypatch.setattr(doctor.metadata, "version", lambda package: "1.23")
     report = examine(bundle, BackendSettings())
     assert not report.ok
     assert "decoder_step.onnx does not match its checksum" in report.checks["bundle"].detail
@@ -173,11 +206,11 @@ def test_a_jetsons_versions_are_read(tmp_path):
         "var/lib/nvpmodel/status": "pmode:0000 fmode:quiet\n",
         "proc/driver/nvidia/version": "NVRM version: NVIDIA UNIX Open Kernel Module for aarch64  540.4.0  Release\n",
     }
-    assert system.describe_system(0, tmp_path)["board"] is None
+    assert doctor.describe_system(0, tmp_path)["board"] is None
     for name, text in made_up.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    found = system.describe_system(0, tmp_path)
+    found = doctor.describe_system(0, tmp_path)
     assert [found[name] for name in ("board", "jetpack", "jetson-linux", "power-mode", "driver")] == [
         "NVIDIA Jetson Orin Nano Developer Kit",
         "6.2+b77",
@@ -196,7 +229,7 @@ def report(board, monkeypatch, tmp_path):
     bundle = FIXTURES / "v3" / "subword" / "bundle"
     build_engines(bundle, Limits(2, 5, 32))
 
-    def run(*flags):
+    def run(*flags, bundle=bundle):
         done = CliRunner().invoke(app, ["report", str(bundle), "--seconds", "0.01", *flags], catch_exceptions=False)
         return done.exit_code, json.loads((tmp_path / "edgenmt-report.json").read_text())
 
@@ -227,6 +260,21 @@ def test_a_failed_backend_is_reported_and_not_measured(report, monkeypatch):
     status, written = report()
     assert (status, written["ok"], written["doctor"]["checks"]["tensorrt"]["status"]) == (1, False, "failed")
     assert [list(run["backends"]) for run in written["bench"]] == [["cpu"], ["cpu"]]
+
+
+def test_a_report_fails_where_the_gpu_was_not_used(report):
+    status, written = report(bundle=FIXTURES / "v3" / "subword" / "int8-bundle")
+    assert (status, written["doctor"]["ok"], list(written["bench"][0]["backends"])) == (1, True, ["cpu"])
+    assert "neither tensorrt nor cuda passed" in written["log"][-1]
+
+
+@pytest.mark.parametrize("name", ["encoder.onnx", "shortlist.json", "sentencepiece.model"])
+def test_a_damaged_bundle_is_reported_and_not_measured(report, tmp_path, name):
+    bundle = shutil.copytree(FIXTURES / "v3" / "subword" / "bundle", tmp_path / "bundle")
+    (bundle / name).write_bytes(b"")
+    status, written = report(bundle=bundle)
+    assert (status, written["bench"]) == (1, [])
+    assert f"{name} does not match its checksum" in written["doctor"]["checks"]["bundle"]["detail"]
 
 
 def test_a_failed_measurement_is_reported(report, monkeypatch):
