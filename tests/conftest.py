@@ -3,12 +3,19 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+import hypothesis
 import pytest
 
 from edgenmt.runtime import Translator
 from tests.tiny_models import ARCHITECTURES
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models only lose time to a second thread
+
+# Every run tries the same examples, and a slow machine fails none of them.
+hypothesis.settings.register_profile(
+    "edgenmt", derandomize=True, database=None, deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
+)
+hypothesis.settings.load_profile("edgenmt")
 
 
 class Exported(NamedTuple):
