@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import NamedTuple
 
 UNDETERMINED_LANGUAGE = "und"
 
@@ -12,18 +11,7 @@ UNDETERMINED_LANGUAGE = "und"
 _WITHDRAWN_CODES = {"iw": "he", "in": "id", "ji": "yi"}
 # A header may name its languages in any of these, or in those of the run: Spanish, español, Spanisch.
 _NAMING_LANGUAGES = ("en", "es", "fr", "de", "it", "pt", "nl", "ca", "pl", "ru", "tr", "ar", "zh", "ja", "ko")
-_SIDES = {
-    **dict.fromkeys(("source", "src", "original", "input", "origen", "quelle", "ausgangstext"), 0),
-    **dict.fromkeys(("target", "tgt", "trg", "translation", "translated", "output", "destino", "traduccion"), 1),
-    **dict.fromkeys(("traduction", "cible", "ziel", "zieltext", "ubersetzung"), 1),
-}
-_FILLERS = {"text", "texto", "texte", "sentence", "segment", "string", "phrase", "frase", "term", "word", "content"}
 _CODE = re.compile(r"([a-z]{2,3})((?: [a-z]{4})?(?: [a-z]{2}| \d{3})?)")
-
-
-class Label(NamedTuple):
-    language: str | None  # in the form of `normalize_tag`
-    side: int | None  # 0 for the source and 1 for the target
 
 
 def normalize_tag(tag: str) -> str:
@@ -39,6 +27,11 @@ def primary_language(tag: str) -> str:
     return normalize_tag(tag).partition("-")[0]
 
 
+def known_language(tag: str | None) -> str | None:
+    """`tag`, or None for a model that was trained without a language."""
+    return None if tag == UNDETERMINED_LANGUAGE else tag
+
+
 def language_name(tag: str) -> str:
     """The English name, such as `Spanish` or `Portuguese (pt-BR)`; the tag itself if the language is unknown."""
     from babel import Locale
@@ -48,7 +41,10 @@ def language_name(tag: str) -> str:
 
 
 def best_matches(wanted: str, tags: Sequence[str | None]) -> list[int]:
-    """Where `wanted` stands; else its variants, as en-us is of en; else the language that it is a variant of."""
+    """The positions of the normalised `tags` that best match `wanted`.
+
+    Equal tags are best, then narrower ones (`en-us` for `en`), then broader ones (`en` for `en-us`).
+    """
     wanted = normalize_tag(wanted)
     known = [(index, tag) for index, tag in enumerate(tags) if tag]
     return (
@@ -59,28 +55,24 @@ def best_matches(wanted: str, tags: Sequence[str | None]) -> list[int]:
 
 
 @lru_cache(maxsize=4096)
-def parse_label(label: str, asked: tuple[str | None, ...] = ()) -> Label:
-    """Understands such as en-US, text_es, Source text and English (UK). A code in `asked` counts even if unknown."""
-    words = [word for word in _words(label) if word.removesuffix("s") not in _FILLERS]
-    rest = [word for word in words if word not in _SIDES]
-    side = next((_SIDES[word] for word in words if word in _SIDES), None)
-    language = _language(rest, tuple(primary_language(tag) for tag in asked if tag)) if rest else None
-    if not language and "(" in label and any(outer := parse_label(label.partition("(")[0], asked)):
-        return outer
-    return Label(language, side) if language or not rest else Label(None, None)
+def find_language(name: str, expected: tuple[str | None, ...] = ()) -> str | None:
+    """The tag for a code or a language's name, such as `spa`, `en US` or `Español`; None for any other text.
 
-
-def _language(words: list[str], asked: tuple[str, ...]) -> str | None:
-    if (code := _CODE.fullmatch(" ".join(words))) and (code[1] in _known_codes() or code[1] in asked):
-        # es_id numbers the Spanish sentences.
-        return normalize_tag(code[0]) if words[1:] != ["id"] or code[1] == "id" else None
-    for locale in (*_NAMING_LANGUAGES, *asked):
-        if (found := _names(locale).get(" ".join(words))) and primary_language(found) in (*_known_codes(), *asked):
-            return found
+    A language without a two-letter code is found only if it is among the `expected` tags.
+    """
+    name = " ".join(name_words(name))
+    extra = [primary_language(tag) for tag in expected if tag]
+    if (code := _CODE.fullmatch(name)) and (code[1] in extra or code[1] in _known_codes()):
+        is_row_number = code[2] == " id" and code[1] != "id"  # es_id is not the Spanish of Indonesia
+        return None if is_row_number else normalize_tag(name)
+    for locale in (*_NAMING_LANGUAGES, *extra):
+        if (tag := _names(locale).get(name)) and primary_language(tag) in (*_known_codes(), *extra):
+            return tag
     return None
 
 
-def _words(label: str) -> list[str]:
+def name_words(label: str) -> list[str]:
+    """Split a label at punctuation and camel case into lower-case words without accents."""
     spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", label)
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", spaced.casefold()))
     return [word for word in re.split(r"[\s_\-().,:/\[\]]+", plain) if word]
@@ -103,10 +95,11 @@ def _known_codes() -> dict[str, str]:
 
 @cache
 def _names(locale: str) -> dict[str, str]:
+    """Map the name of each language in `locale`, as `name_words` spells it, to its tag."""
     from babel import Locale, UnknownLocaleError
 
     try:
         names = Locale.parse(locale).languages
     except (ValueError, UnknownLocaleError):
         return {}
-    return {" ".join(_words(name)): normalize_tag(str(code)) for code, name in names.items()}
+    return {" ".join(name_words(name)): normalize_tag(str(code)) for code, name in names.items()}

@@ -16,11 +16,11 @@ from edgenmt.runtime.backends.base import Backend, BackendSettings
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.bundle.model_info import ModelInfo
 from edgenmt.runtime.errors import BackendError, BundleError, InputError
+from edgenmt.runtime.io.glossary_file import read_glossary
 from edgenmt.runtime.options import MAX_TEXT_CHARACTERS, MAX_TEXTS, DecodingOptions, Options, checked, require_whole
 from edgenmt.runtime.pipeline import Pipeline
 from edgenmt.runtime.results import Translation
 from edgenmt.runtime.text.glossary import Glossary
-from edgenmt.runtime.io.glossary_file import read_glossary
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack

@@ -11,16 +11,15 @@ from sacrebleu.metrics.chrf import CHRF
 
 from edgenmt.runtime.assembly import alternatives
 from edgenmt.runtime.errors import InputError
+from edgenmt.runtime.io.columns import ReadOptions, language_from_suffix
 from edgenmt.runtime.io.output import open_output
-from edgenmt.runtime.io.text_files import read_file_or_pipe
+from edgenmt.runtime.io.text_files import excerpt, iter_lines
 from edgenmt.runtime.languages import UNDETERMINED_LANGUAGE, primary_language
 from edgenmt.runtime.text.normalize import normalize
 from edgenmt.runtime.translator import Translator
-from edgenmt.toolkit.data.cleaning import Cleaner, Rules
+from edgenmt.toolkit.data.cleaning import Cleaner, CleaningRules
 from edgenmt.toolkit.data.corpus import Pair
-from edgenmt.toolkit.data.dataset import default_languages, open_files
-from edgenmt.toolkit.data.readers.aligned import language_of
-from edgenmt.toolkit.data.readers.entries import Reading, excerpt
+from edgenmt.toolkit.data.dataset import open_files
 from edgenmt.toolkit.errors import CorpusError
 from edgenmt.toolkit.training.settings import TrainingSettings
 
@@ -73,18 +72,17 @@ def _read(
     if text and text.src and text.tgt:
         sides += [(text.src, teacher.source_language), (text.tgt, teacher.target_language)]
     for path, wanted in sides:
-        named = primary_language(language_of(path) or wanted)
+        named = primary_language(language_from_suffix(path) or wanted)
         if wanted != UNDETERMINED_LANGUAGE and named != primary_language(wanted):
             pair = f"{teacher.source_language} to {teacher.target_language}"
             raise InputError(f"{path} is named as {named}, but the teacher translates {pair}; swap or rename the files")
     if text:
-        reading = Reading(columns=text.column_pair, encoding=encoding, quotes=text.quotes)
-        default_languages(reading, teacher.source_language, teacher.target_language)
-        rules = Rules(text.max_characters, text.max_length_ratio, text.keep_duplicates)
+        reading = ReadOptions(columns=text.column_pair, encoding=encoding, quotes=text.quotes)
+        reading.default_languages(teacher.source_language, teacher.target_language)
+        rules = CleaningRules(text.max_characters, text.max_length_ratio, text.keep_duplicates)
         yield from Cleaner(rules).clean(open_files(text.src, text.tgt, text.corpus, reading))
     for path in monolingual:
-        for lines in read_file_or_pipe(path, encoding):
-            yield from (Pair(source, "") for source in map(normalize, lines) if source)
+        yield from (Pair(source, "") for source in map(normalize, iter_lines(path, encoding)) if source)
 
 
 def _taught(teacher: Translator, pairs: Iterable[Pair], beam_size: int) -> Iterator[Pair]:

@@ -1,67 +1,212 @@
-"""Reads lines of text from files and pipes."""
+"""Reads text from files and pipes: decompresses it, decodes it and splits it into lines, a chunk at a time."""
 
+import codecs
 import io
+import logging
 import re
 import sys
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from itertools import chain, zip_longest
 from pathlib import Path
 
 from edgenmt.runtime.errors import InputError
-from edgenmt.runtime.io.decoding import decode_stream
 from edgenmt.runtime.options import MAX_TEXT_CHARACTERS
+
+logger = logging.getLogger(__name__)
+
+_CHUNK_BYTES = 1 << 16
+_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
+# Each group is named after the module that decompresses it.
+_COMPRESSED = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<lzma>\xfd7zXZ)|(?P<bz2>BZh[1-9]1AY&SY)")
+_NOT_TEXT = {
+    b"PK\3\4": "is a zip archive or a workbook; unpack it, or save the sheet as CSV UTF-8",
+    b"\xd0\xcf\x11\xe0": "is an Office document; save the sheet as CSV UTF-8",
+    b"PAR1\x15": "is a Parquet file; export it as JSON Lines",
+    b"SQLite format 3\0": "is a database; export the translation memory as TMX",
+}
+_NOT_ASCII = re.compile(rb"[\0\x80-\xff]")  # NUL is half of most characters in UTF-16
+_CERTAIN_ENCODINGS = ("utf-8", "UTF-8-SIG", "UTF-16", "UTF-32")  # valid UTF-8, or a byte order mark
+_DECLARATION_BYTES = 200
+# chardet scores a few words almost alike in all Latin code pages, so the most common one wins a near tie.
+_BONUS = {"Windows-1252": 0.02}
 
 _BATCH_LINES = 4096
 _LINE_FEED_WITHIN = 1 << 21  # characters
 _LINE_FEED = re.compile(r"\r?\n")
 _ANY_END = re.compile(r"\r?\n|\r(?!\Z)")  # a last CR may be half of a CRLF
+_EXCERPT_CHARACTERS = 60
 
 
 def open_file_or_pipe(path: Path | None) -> io.BufferedReader:
-    """None is standard input."""
+    """Open `path` for reading bytes, or standard input if it is None."""
     try:
         return path.open("rb") if path else open(sys.stdin.fileno(), "rb", closefd=False)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; give the path of a text file") from error
 
 
-def read_file_or_pipe(path: Path | None, encoding: str | None = None) -> Iterator[list[str]]:
+def read_text(path: Path, encoding: str | None = None) -> Iterator[str]:
+    """Yield a file's text in chunks."""
     with open_file_or_pipe(path) as stream:
-        yield from read_waiting_lines(stream, str(path or "standard input"), encoding)
+        yield from decode_stream(stream, str(path), encoding)
+
+
+def iter_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+    """Yield a file's lines without their ends."""
+    return chain.from_iterable(split_lines(read_text(path, encoding), str(path)))
 
 
 def read_lines(path: Path, encoding: str | None = None) -> list[str]:
-    return [line for lines in read_file_or_pipe(path, encoding) for line in lines]
+    """Read all of a file's lines, without their ends."""
+    return list(iter_lines(path, encoding))
+
+
+def read_waiting_lines(stream: io.BufferedReader, name: str, encoding: str | None = None) -> Iterator[list[str]]:
+    """Yield the complete lines that have arrived, in batches, so that a pipe is answered without waiting for more."""
+    return split_lines(decode_stream(stream, name, encoding), name)
+
+
+def iter_aligned_lines(first: Path, second: Path, encoding: str | None = None) -> Iterator[tuple[str, str]]:
+    """Yield line N of both files. At the end, raise if one is empty, or has text beyond the other's last line."""
+    line_counts = [0, 0]
+    last_text_lines = [0, 0]
+    for number, lines in enumerate(zip_longest(iter_lines(first, encoding), iter_lines(second, encoding)), 1):
+        for side, line in enumerate(lines):
+            if line is not None:
+                line_counts[side] = number
+                if line and not line.isspace():
+                    last_text_lines[side] = number
+        if None not in lines:
+            yield lines
+    for path, last_text_line in zip((first, second), last_text_lines, strict=True):
+        if not last_text_line:
+            raise InputError(f"{path} is empty; give a text file with one sentence on each line")
+    if max(last_text_lines) > min(line_counts):
+        raise InputError(
+            f"{first} has {line_counts[0]:,} lines but {second} has {line_counts[1]:,}; "
+            "line N of one must translate line N of the other"
+        )
 
 
 def read_aligned_lines(first: Path, second: Path, encoding: str | None = None) -> tuple[list[str], list[str]]:
     """Read two files of which line N of one translates line N of the other."""
-    sides = read_lines(first, encoding), read_lines(second, encoding)
-    for path, lines in zip((first, second), sides, strict=True):
-        if not any(line.strip() for line in lines):
-            raise InputError(f"{path} is empty; give a text file with one sentence on each line")
-    shorter, longer = sorted(sides, key=len)
-    if not any(line.strip() for line in longer[len(shorter) :]):
-        del longer[len(shorter) :]  # blank lines that an editor left at the end of one file
-    if len(sides[0]) != len(sides[1]):
+    pairs = list(iter_aligned_lines(first, second, encoding))
+    return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+
+
+def decode_stream(stream: io.BufferedReader, name: str, encoding: str | None = None) -> Iterator[str]:
+    """Yield a stream's text as its bytes arrive, and raise at the first byte that does not fit the encoding.
+
+    Without `encoding`, chardet chooses one when the first line that is not plain ASCII has arrived.
+    """
+    if encoding:
+        require_encoding(encoding)
+    decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
+    declaration = b""  # the start of the stream, where XML names its encoding
+    line = 1
+    at_start = is_ascii = True
+    chunks = _read_chunks(stream, name)
+    for chunk in chain(chunks, [b""]):
+        if is_ascii and (first := _NOT_ASCII.search(chunk)):
+            is_ascii = False
+            while b"\n" not in chunk[first.start() :] and len(chunk) <= _CHUNK_BYTES and (more := next(chunks, b"")):
+                chunk += more
+            if not encoding:  # chardet scores only the start of a sample, so most of the leading ASCII is cut
+                start = max(0, first.start() - _DECLARATION_BYTES)
+                encoding = _detect_encoding((declaration or chunk[:start])[:_DECLARATION_BYTES] + chunk[start:], name)
+                decoder = codecs.getincrementaldecoder(encoding)()
+            elif not codecs.lookup(encoding).name.startswith("utf") and _is_mostly_utf8(chunk):
+                logger.warning(f"{name} looks like UTF-8, but is read as {encoding}; save all files in one encoding")
+        declaration = declaration or chunk[:_DECLARATION_BYTES]
+        try:
+            text = decoder.decode(chunk, final=not chunk)
+        except UnicodeError as error:
+            encoding = encoding or "utf-8"
+            text = getattr(error, "object", b"")[: getattr(error, "start", 0)].decode(encoding, "replace")
+            line += text.count("\n")
+            raise InputError(
+                f"{name}, line {line:,}, is not valid {encoding.upper()}; give --encoding, or save it as UTF-8"
+            ) from None
+        if "\0" in text:
+            line += text.count("\n", 0, text.index("\0"))
+            raise InputError(f"{name}, line {line:,}, has a NUL byte, so it is not plain text; save it as UTF-8 text")
+        line += text.count("\n")
+        yield text.removeprefix("\ufeff") if at_start else text
+        at_start = at_start and not text
+
+
+def require_encoding(encoding: str) -> None:
+    """Refuse a name that Python does not know, or a codec that is not for text files, such as base64 or idna."""
+    try:
+        b"\xff".decode(encoding, "replace")
+    except (LookupError, ValueError):
         raise InputError(
-            f"{first} has {len(sides[0]):,} lines but {second} has {len(sides[1]):,}; "
-            "line N of one must translate line N of the other"
-        )
-    return sides
+            f"there is no encoding {encoding!r} for text files; give one such as utf-8, cp1252 or shift_jis"
+        ) from None
 
 
-def read_waiting_lines(stream: io.BufferedIOBase, name: str, encoding: str | None = None) -> Iterator[list[str]]:
-    """Yield the whole lines that have arrived, without their ends, so a pipe is both prompt and batched.
+def _detect_encoding(sample: bytes, name: str) -> str:
+    """Ask chardet for the encoding of the stream that `sample` comes from, and log the answer if it is a guess."""
+    import chardet
+
+    # The DOS, Macintosh and mainframe code pages are left out, because short Western texts are mistaken for them.
+    eras = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
+    # A byte beyond `max_bytes` tells chardet that the sample may end in the middle of a character.
+    guesses = chardet.detect_all(
+        sample + b" ", max_bytes=len(sample), encoding_era=eras, prefer_superset=True, ignore_threshold=True
+    )
+    best = max(guesses, key=lambda guess: guess["confidence"] + _BONUS.get(guess["encoding"] or "", 0))
+    encoding = best["encoding"] or ""
+    if not encoding.lower().startswith("utf") and _is_mostly_utf8(sample):
+        return "utf-8"  # so that the damaged line is refused, where a guess would garble all the others
+    if not encoding:
+        raise InputError(f"{name} is not plain text; save it as UTF-8 text, or give --encoding")
+    if encoding not in _CERTAIN_ENCODINGS:
+        shown = encoding.upper() if encoding.islower() else encoding
+        logger.warning(f"{name} is read as {shown}; if that is wrong, give --encoding or save it as UTF-8")
+    return encoding
+
+
+def _is_mostly_utf8(sample: bytes) -> bool:
+    """Whether at least half of the lines that are not ASCII are valid UTF-8."""
+    lines = [line for line in sample.decode(errors="replace").split("\n") if not line.isascii()]
+    return 2 * sum("\ufffd" in line for line in lines) <= len(lines)
+
+
+def _read_chunks(stream: io.BufferedReader, name: str) -> Iterator[bytes]:
+    """Yield a stream's bytes as they arrive, decompressed if they are gzip, xz or bzip2."""
+    head = stream.peek()
+    for magic, problem in _NOT_TEXT.items():
+        if head.startswith(magic):
+            raise InputError(f"{name} {problem}")
+    if not (match := _COMPRESSED.match(head)):
+        yield from iter(lambda: stream.read1(_CHUNK_BYTES), b"")
+        return
+    module = import_module(str(match.lastgroup))  # only now, since Python may be built without lzma or bz2
+    try:
+        with module.open(stream) as unpacked:
+            yield from iter(lambda: unpacked.read1(_CHUNK_BYTES), b"")
+    except (EOFError, OSError, zlib.error, getattr(module, "LZMAError", OSError)) as error:
+        raise InputError(f"{name} is damaged or cut short ({error}); copy it again") from error
+
+
+def split_lines(chunks: Iterable[str], name: str) -> Iterator[list[str]]:
+    """Yield the lines that each chunk of text completes, without their ends.
 
     Lines end at LF or CRLF. `str.splitlines` would also break at U+2028, form feeds and stray carriage returns,
     and shift every later line. CR ends lines only in a file that has no LF, or none for a long way from its start.
     """
-    line_end, unfinished, done = _LINE_FEED, "", 0
-    for text in decode_stream(stream, name, encoding):
+    line_end = _LINE_FEED
+    unfinished = ""
+    done = 0
+    for text in chunks:
         unfinished += text
         start = unfinished[:_LINE_FEED_WITHIN] if not done and len(unfinished) > _LINE_FEED_WITHIN else ""
         if "\n" not in start and "\r" in start[:-1]:
-            line_end, text = _ANY_END, unfinished
+            line_end = _ANY_END
+            text = unfinished
         lines = []
         if "\n" in text or (line_end is _ANY_END and "\r" in text):
             *lines, unfinished = line_end.split(unfinished)
@@ -79,3 +224,13 @@ def read_waiting_lines(stream: io.BufferedIOBase, name: str, encoding: str | Non
 
 def _in_batches(lines: list[str]) -> Iterator[list[str]]:
     return (lines[start : start + _BATCH_LINES] for start in range(0, len(lines), _BATCH_LINES))
+
+
+def inner_suffix(path: Path) -> str:
+    """A file's suffix beneath that of its compression: `.es` for both `train.es` and `train.es.gz`."""
+    return (Path(path.stem) if path.suffix.lower() in _COMPRESSED_SUFFIXES else path).suffix
+
+
+def excerpt(*texts: str) -> str:
+    """Quote the start of each text for a message, on one line and with control characters escaped."""
+    return " / ".join(repr(text[:_EXCERPT_CHARACTERS] + "…" * (len(text) > _EXCERPT_CHARACTERS)) for text in texts)

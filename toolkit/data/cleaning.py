@@ -12,52 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from edgenmt.runtime.io.text_files import excerpt
 from edgenmt.runtime.text.normalize import normalize
-from edgenmt.toolkit.data.corpus import Corpus, Pair
-from edgenmt.toolkit.data.readers.entries import Entry, excerpt
+from edgenmt.toolkit.data.corpus import Corpus, Pair, RawPair
 from edgenmt.toolkit.errors import CorpusError
-
-_MAX_SHIFT = 10
-_WINDOW = 100
-_FEWEST_PAIRS = 20
-_LEAST_CORRELATION = 0.5
-_LEAST_LEAD = 0.3  # over the correlation of the pairs as they stand
-_STANDARD_ERRORS = 4  # in a short window, chance alone gives high correlations
-
-
-class Shift(NamedTuple):
-    start: int
-    distance: int  # the translation of pair N is the target of pair N + distance
-
-
-def find_shift(sizes: NDArray[np.float32]) -> Shift | None:
-    """`sizes` is (pairs, 2)."""
-    if len(sizes) < _FEWEST_PAIRS:
-        return None
-    source = np.log(sizes[:, 0])
-    target = np.pad(np.log(sizes[:, 1]), _MAX_SHIFT, mode="mean")
-    shifted = np.lib.stride_tricks.sliding_window_view(target, len(sizes))  # (distances, pairs)
-    window = min(_WINDOW, len(sizes))
-    first = len(sizes) % window  # a slip lasts to the end, so that is where no pair may be spared
-    sources = _standardize(source[first:], window)
-    correlations = np.stack([(sources * _standardize(row[first:], window)).mean(axis=1) for row in shifted])
-    least = np.maximum(correlations[_MAX_SHIFT] + _LEAST_LEAD, max(_LEAST_CORRELATION, _STANDARD_ERRORS / window**0.5))
-    if not len(slipped := np.flatnonzero(correlations.max(axis=0) > least)):
-        return None
-    best, end = int(correlations[:, slipped[0]].argmax()), first + (int(slipped[0]) + 1) * window
-    near = slice(max(0, end - 3 * window), end)
-    as_given, moved = (source[near] - shifted[row, near] for row in (_MAX_SHIFT, best))
-    usual = np.median(as_given)
-    # The slip is where the shifted pairs begin to fit better than the given ones.
-    gains = np.cumsum(np.abs(as_given - usual) - np.abs(moved - usual))
-    return Shift(near.start + int(np.argmin([0, *gains[:-1]])), best - _MAX_SHIFT)
-
-
-def _standardize(values: NDArray[np.float32], window: int) -> NDArray[np.float32]:
-    rows = values.reshape(-1, window)
-    standard: NDArray[np.float32] = (rows - rows.mean(axis=1, keepdims=True)) / (rows.std(axis=1, keepdims=True) + 1e-3)
-    return standard
-
 
 logger = logging.getLogger(__name__)
 
@@ -66,27 +24,37 @@ _SIZE_SLACK = 15
 # Only an escape in JSON can make these, and no tokeniser takes them.
 _BROKEN = re.compile("[\0\ud800-\udfff]")
 
+_MAX_SHIFT = 10  # lines
+_WINDOW = 100  # pairs
+_FEWEST_PAIRS = 20
+_LEAST_CORRELATION = 0.5
+_LEAST_LEAD = 0.3  # over the correlation of the pairs as they stand
+_STANDARD_ERRORS = 4  # in a short window, chance alone gives high correlations
+
 
 @dataclass(frozen=True)
-class Rules:
+class CleaningRules:
+    """Which pairs to leave out. Each field is the training setting of the same name."""
+
     max_characters: int
     max_length_ratio: float  # 0 is no limit
     keep_duplicates: bool
 
 
 class Cleaner:
-    """Gathers files into one corpus."""
+    """Joins the pairs of several files into one corpus, and counts those that it leaves out. Use each one once."""
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: CleaningRules) -> None:
         self._rules = rules
         self._names: list[str] = []
-        self._starts: list[int] = []  # each file's first pair
-        self._lines = array("q")  # each pair's
+        self._starts: list[int] = []  # the index of each file's first pair
+        self._lines = array("q")  # the line number of each pair that is kept
         self._counts: Counter[tuple[str, str]] = Counter()  # by file and reason
         self._samples: dict[tuple[str, str], str] = {}
 
-    def clean(self, files: Sequence[tuple[str, Iterable[Entry]]]) -> Corpus:
-        corpus = Corpus.of(self._sound_pairs(files))
+    def clean(self, files: Sequence[tuple[str, Iterable[RawPair]]]) -> Corpus:
+        """Read each named file's pairs, and log one warning for each file and reason for leaving some out."""
+        corpus = Corpus.of(self._usable_pairs(files))
         if not corpus:
             reasons = " or ".join(dict.fromkeys(reason for _, reason in self._counts))
             raise CorpusError(f"every pair of {', '.join(self._names)} has {reasons}; give sentences on both sides")
@@ -115,17 +83,19 @@ class Cleaner:
             raise CorpusError("no pair has sides of like length; check the files, or give --max-length-ratio 0")
         return corpus[fits]
 
-    def _sound_pairs(self, files: Sequence[tuple[str, Iterable[Entry]]]) -> Iterator[Pair]:
+    def _usable_pairs(self, files: Sequence[tuple[str, Iterable[RawPair]]]) -> Iterator[Pair]:
+        """Yield the normalised pairs that pass every rule but the length ratio, which needs the whole corpus."""
         # Among five million 64-bit hashes, two are alike by chance once in a million corpora.
         seen: set[int] = set()
-        longest, drops_duplicates = self._rules.max_characters, not self._rules.keep_duplicates
-        for name, entries in files:
+        longest = self._rules.max_characters
+        drops_duplicates = not self._rules.keep_duplicates
+        for name, raw_pairs in files:
             self._names.append(name)
             self._starts.append(len(self._lines))
-            for line, source, target, fault in entries:
+            for line, source, target, problem in raw_pairs:
                 pair = source, target = Pair(normalize(source), normalize(target))
-                if fault:
-                    self._leave_out(name, fault, line, pair)
+                if problem:
+                    self._leave_out(name, problem, line, pair)
                 elif not (source and target):
                     self._leave_out(name, "a blank side", line, pair)
                 elif len(source) > longest or len(target) > longest:
@@ -144,3 +114,44 @@ class Cleaner:
         self._counts[name, reason] += 1
         if (name, reason) not in self._samples:
             self._samples[name, reason] = f"line {line:,}: {excerpt(*pair)}"
+
+
+class Shift(NamedTuple):
+    """A misalignment of the two sides, as a missing or a split line causes."""
+
+    start: int  # the index of the first misaligned pair
+    distance: int  # the translation of pair N is the target of pair N + distance
+
+
+def find_shift(sizes: NDArray[np.float32]) -> Shift | None:
+    """Find where the source lengths begin to correlate better with the targets a few lines away than with their own.
+
+    `sizes` holds the length of each source and target, with shape (pairs, 2).
+    """
+    if len(sizes) < _FEWEST_PAIRS:
+        return None
+    source = np.log(sizes[:, 0])
+    target = np.pad(np.log(sizes[:, 1]), _MAX_SHIFT, mode="mean")
+    shifted = np.lib.stride_tricks.sliding_window_view(target, len(sizes))  # (distances, pairs)
+    window = min(_WINDOW, len(sizes))
+    first = len(sizes) % window  # a shift lasts to the end of the file, so the odd pairs are skipped at the start
+    sources = _standardize(source[first:], window)
+    correlations = np.stack([(sources * _standardize(row[first:], window)).mean(axis=1) for row in shifted])
+    least = np.maximum(correlations[_MAX_SHIFT] + _LEAST_LEAD, max(_LEAST_CORRELATION, _STANDARD_ERRORS / window**0.5))
+    if not len(misaligned := np.flatnonzero(correlations.max(axis=0) > least)):
+        return None
+    best = int(correlations[:, misaligned[0]].argmax())
+    end = first + (int(misaligned[0]) + 1) * window
+    near = slice(max(0, end - 3 * window), end)
+    as_given, moved = (source[near] - shifted[row, near] for row in (_MAX_SHIFT, best))
+    usual = np.median(as_given)
+    # The shift starts where the shifted pairs begin to fit better than the given ones.
+    gains = np.cumsum(np.abs(as_given - usual) - np.abs(moved - usual))
+    return Shift(near.start + int(np.argmin([0, *gains[:-1]])), best - _MAX_SHIFT)
+
+
+def _standardize(values: NDArray[np.float32], window: int) -> NDArray[np.float32]:
+    """Cut `values` into rows of `window`, each scaled to mean 0 and standard deviation 1."""
+    rows = values.reshape(-1, window)
+    standard: NDArray[np.float32] = (rows - rows.mean(axis=1, keepdims=True)) / (rows.std(axis=1, keepdims=True) + 1e-3)
+    return standard

@@ -17,12 +17,23 @@ _ROWS_AT_ONCE = 1 << 16
 
 
 class Pair(NamedTuple):
+    """A source sentence and its translation."""
+
     source: str
     target: str
 
 
+class RawPair(NamedTuple):
+    """A pair as a reader found it in a file, before cleaning."""
+
+    line: int
+    source: str
+    target: str
+    problem: str = ""  # why cleaning must leave it out, if the reader knows a reason
+
+
 class Corpus(Sequence[Pair]):
-    """Pairs as one run of UTF-8. As Python objects, each would take some 200 bytes more than its text."""
+    """Sentence pairs, stored in one UTF-8 buffer. As Python objects, each pair would take some 200 bytes more."""
 
     def __init__(self, text: bytearray, bounds: NDArray[np.int64]) -> None:
         self._text = text
@@ -30,7 +41,9 @@ class Corpus(Sequence[Pair]):
 
     @classmethod
     def of(cls, pairs: Iterable[Pair]) -> "Corpus":
-        text, bounds = bytearray(), array("q")
+        """Pack `pairs` into a new corpus."""
+        text = bytearray()
+        bounds = array("q")
         for source, target in pairs:
             bounds.append(len(text))
             text += source.encode()
@@ -59,11 +72,11 @@ class Corpus(Sequence[Pair]):
         return (Pair(text[start:middle].decode(), text[middle:end].decode()) for start, middle, end in self._rows())
 
     def sizes(self) -> NDArray[np.float32]:
-        """(pairs, 2): the bytes of each source and target."""
+        """The length in bytes of each source and target, with shape (pairs, 2)."""
         return np.diff(self._bounds).astype(np.float32)
 
     def fingerprint(self) -> str:
-        """Saved runs depend on this staying as it is."""
+        """A SHA-256 of the pairs in order. Saved runs record it, so its definition must not change."""
         digest = hashlib.sha256()
         for start, middle, end in self._rows():
             digest.update(self._text[start:middle] + b"\t" + self._text[middle:end] + b"\n")
@@ -75,6 +88,7 @@ class Corpus(Sequence[Pair]):
 
 
 def shuffled_indexes(count: int, rng: random.Random) -> Sequence[int]:
+    """A random permutation of `range(count)`, in a compact array."""
     return array("q", rng.sample(range(count), count))
 
 

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgenmt.runtime.bundle.model_info import ModelInfo
-from edgenmt.runtime.io.compressed import open_corpus_file
+from edgenmt.runtime.io.columns import ReadOptions, language_from_suffix
+from edgenmt.runtime.io.text_files import excerpt, open_file_or_pipe
 from edgenmt.runtime.languages import UNDETERMINED_LANGUAGE
-from edgenmt.toolkit.data.cleaning import Cleaner, Rules
-from edgenmt.toolkit.data.corpus import Corpus, hold_out_dev
-from edgenmt.toolkit.data.readers.aligned import language_of, read_aligned
-from edgenmt.toolkit.data.readers.entries import Entry, Reading, excerpt
-from edgenmt.toolkit.data.readers.formats import read_entries
+from edgenmt.toolkit.data.cleaning import Cleaner, CleaningRules
+from edgenmt.toolkit.data.corpus import Corpus, RawPair, hold_out_dev
+from edgenmt.toolkit.data.readers.formats import read_aligned_files, read_corpus_file
 from edgenmt.toolkit.training.settings import TrainingSettings
 
 logger = logging.getLogger(__name__)
@@ -31,17 +30,21 @@ class Dataset:
 
 def load_dataset(settings: TrainingSettings, earlier: ModelInfo | None = None) -> Dataset:
     """`earlier` is the model that the run goes on from, whose languages are the default."""
-    reading = Reading(settings.src_lang, settings.tgt_lang, settings.column_pair, settings.encoding, settings.quotes)
+    reading = ReadOptions(
+        settings.src_lang, settings.tgt_lang, settings.column_pair, settings.encoding, settings.quotes
+    )
     if earlier:
-        default_languages(reading, earlier.source_language, earlier.target_language)
+        reading.default_languages(earlier.source_language, earlier.target_language)
     if settings.src and settings.tgt:
-        default_languages(reading, language_of(settings.src), language_of(settings.tgt))
+        reading.default_languages(language_from_suffix(settings.src), language_from_suffix(settings.tgt))
     files = open_files(settings.src, settings.tgt, settings.corpus, reading)
     dev_files = open_files(settings.dev_src, settings.dev_tgt, settings.dev_corpus, reading)
-    pairs = Cleaner(Rules(settings.max_characters, settings.max_length_ratio, settings.keep_duplicates)).clean(files)
+    pairs = Cleaner(CleaningRules(settings.max_characters, settings.max_length_ratio, settings.keep_duplicates)).clean(
+        files
+    )
     if dev_files:
         # The dev set is the user's measure, so it loses only what cannot be scored.
-        dev = Cleaner(Rules(settings.max_characters, 0, keep_duplicates=True)).clean(dev_files)
+        dev = Cleaner(CleaningRules(settings.max_characters, 0, keep_duplicates=True)).clean(dev_files)
         _warn_of_overlap(pairs, dev)
     first = pairs[0]
     if not dev_files:
@@ -54,21 +57,14 @@ def load_dataset(settings: TrainingSettings, earlier: ModelInfo | None = None) -
     return Dataset(pairs, dev, source, target)
 
 
-def default_languages(reading: Reading, source: str | None, target: str | None) -> None:
-    if source != UNDETERMINED_LANGUAGE:
-        reading.source_language = reading.source_language or source
-    if target != UNDETERMINED_LANGUAGE:
-        reading.target_language = reading.target_language or target
-
-
 def open_files(
-    source: Path | None, target: Path | None, paths: Sequence[Path], reading: Reading
-) -> list[tuple[str, Iterable[Entry]]]:
+    source: Path | None, target: Path | None, paths: Sequence[Path], reading: ReadOptions
+) -> list[tuple[str, Iterable[RawPair]]]:
     for path in (source, target, *paths):
         if path and not path.is_fifo():  # a mistyped name should not wait for millions of pairs to be read
-            open_corpus_file(path).close()
-    aligned = [(str(source), read_aligned(source, target, reading))] if source and target else []
-    return [*aligned, *((str(path), read_entries(path, reading)) for path in paths)]
+            open_file_or_pipe(path).close()
+    aligned = [(str(source), read_aligned_files(source, target, reading))] if source and target else []
+    return [*aligned, *((str(path), read_corpus_file(path, reading)) for path in paths)]
 
 
 def _warn_of_overlap(training: Corpus, dev: Corpus) -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from edgenmt.runtime.errors import InputError
-from edgenmt.runtime.io.decoding import require_encoding
 from edgenmt.runtime.io.tables import Quotes
+from edgenmt.runtime.io.text_files import require_encoding
 from edgenmt.runtime.text.tokenizer import Architecture
 
 Device = Literal["auto", "cpu", "cuda"]

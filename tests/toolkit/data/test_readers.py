@@ -12,10 +12,10 @@ from xml.sax.saxutils import escape
 import pytest
 
 from edgenmt.runtime import InputError
+from edgenmt.runtime.io.columns import ReadOptions
 from edgenmt.runtime.text.normalize import normalize
 from edgenmt.toolkit.data.dataset import load_dataset
-from edgenmt.toolkit.data.readers.entries import Reading
-from edgenmt.toolkit.data.readers.formats import read_entries
+from edgenmt.toolkit.data.readers.formats import read_corpus_file
 from edgenmt.toolkit.training.settings import TrainingSettings
 from tests.tiny_models import PAIRS, write_corpus
 
@@ -92,8 +92,8 @@ def save(folder, name, content):
 
 
 def read(folder, name, content, *languages, **options):
-    entries = read_entries(save(folder, name, content), Reading(*languages, **options))
-    return [(normalize(entry.source), normalize(entry.target)) for entry in entries if not entry.fault]
+    entries = read_corpus_file(save(folder, name, content), ReadOptions(*languages, **options))
+    return [(normalize(entry.source), normalize(entry.target)) for entry in entries if not entry.problem]
 
 
 def load(**options):
