@@ -45,7 +45,7 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 BeamSize = Annotated[int, Option(help="Hypotheses kept for each sentence; 1 is greedy and fastest.")]
 LengthPenalty = Annotated[float, Option(help="Hypotheses rank by score / length ** this.")]
 GlossaryFile = Annotated[Path | None, Option(help="Two columns: a term, and the translation that it must get.")]
-Encoding = Annotated[str | None, Option(help="Of the input. Default: UTF-8, UTF-16 or, as a guess, Windows-1252.")]
+Encoding = Annotated[str | None, Option(help="The encoding of all text files, such as cp1252. Default: detected.")]
 Threads = Annotated[int, Option(help="CPU threads to use.")]
 Columns = Annotated[str | None, Option(metavar="SOURCE,TARGET", help="Column names or numbers, or keys.")]
 Quotes = Annotated[Literal["auto", "csv", "text"] | None, Option(help='Whether " encloses cells.')]
@@ -260,6 +260,7 @@ def serve(
     max_body_bytes: Annotated[int, Option(help="The largest request.")] = 1_000_000,
     max_queue: Annotated[int, Option(help="Requests that may wait; one more gets 429.")] = 256,
     glossary: GlossaryFile = None,
+    encoding: Encoding = None,
     beam_size: BeamSize = DEFAULT_BEAM_SIZE,
     backend: BackendName = "auto",
     threads: Annotated[int | None, Option(help="Batches at once. Default: one for each core, up to 4.")] = None,
@@ -312,6 +313,7 @@ def evaluate(
 def bench(
     bundle: BundlePath,
     input_file: Annotated[Path | None, Option("--input", help="Lines to translate. Default: made-up ones.")] = None,
+    encoding: Encoding = None,
     backend: Annotated[str | None, Option(help="One backend to measure. Default: each that works.")] = None,
     beam_size: BeamSize = DEFAULT_BEAM_SIZE,
     seconds: Annotated[float, Option(help="For latency, and again for throughput.")] = 3,
@@ -325,7 +327,7 @@ def bench(
     from edgenmt.runtime.apps.bench import run_bench
 
     arguments = {"threads": threads, "shortlist": shortlist, "device_index": device_index, "cache_dir": cache_dir}
-    report = run_bench(bundle, input_file, backend, beam_size, seconds, arguments)
+    report = run_bench(bundle, input_file, backend, beam_size, seconds, arguments, encoding)
     print(report.as_json() if as_json else report.as_text())
 
 
@@ -349,6 +351,7 @@ def report(
     bundle: BundlePath,
     output: Annotated[Path, Option(help="The JSON file to write.")] = Path("edgenmt-report.json"),
     input_file: Annotated[Path | None, Option("--input", help="Lines to translate. Default: made-up ones.")] = None,
+    encoding: Encoding = None,
     seconds: Annotated[float, Option(help="How long each latency and each throughput is measured.")] = 5,
     device_index: DeviceIndex = 0,
     cache_dir: CacheDir = None,
@@ -366,7 +369,7 @@ def report(
     _exit_on_sigterm()
     with open_output(output) as stream:
         found = make_report(
-            bundle, input_file, seconds, BackendSettings(device_index=device_index, cache_dir=cache_dir)
+            bundle, input_file, seconds, BackendSettings(device_index=device_index, cache_dir=cache_dir), encoding
         )
         stream.write(f"{found.as_json()}\n".encode())
     print(found.as_text(), file=sys.stderr if stream is sys.stdout.buffer else sys.stdout)
@@ -375,7 +378,7 @@ def report(
 
 
 def _translator_arguments(flags: dict[str, Any]) -> dict[str, Any]:
-    names = "backend", "threads", "shortlist", "device_index", "cache_dir", "allow_build", "glossary"
+    names = "backend", "threads", "shortlist", "device_index", "cache_dir", "allow_build", "glossary", "encoding"
     return {name: flags[name] for name in names if name in flags}
 
 

@@ -62,6 +62,7 @@ class Translator:
         allow_build: bool = True,
         shortlist: bool = True,
         glossary: Mapping[str, str] | str | os.PathLike[str] | None = None,
+        encoding: str | None = None,
     ) -> None:
         require_whole("threads", threads, 1, 1024)
         require_whole("max_batch_size", max_batch_size, 1)
@@ -69,7 +70,7 @@ class Translator:
         opened = Bundle(Path(bundle))
         self._info, self._max_batch_size = opened.info, max_batch_size
         if isinstance(glossary, str | os.PathLike):
-            glossary = read_glossary(Path(glossary), (self.source_language, self.target_language))
+            glossary = read_glossary(Path(glossary), (self.source_language, self.target_language), encoding)
         elif not isinstance(glossary, Mapping | None):
             raise InputError(f"glossary is {type(glossary).__name__}; give a mapping or the path of a file")
         cache = None if cache_dir is None else Path(cache_dir).absolute()

@@ -138,11 +138,12 @@ class Workload(NamedTuple):
     seconds: float  # for latency, and again for throughput
 
 
-def make_workload(bundle: Bundle, file: Path | None, seconds: float) -> Workload:
+def make_workload(bundle: Bundle, file: Path | None, seconds: float, encoding: str | None = None) -> Workload:
     """The lines of a file, or with None made-up ones."""
     if not 0 < seconds < math.inf:
         raise InputError(f"--seconds is {seconds}; give a number above 0")
-    lines = [line for line in (read_lines(file) if file else made_up_lines(bundle)) if any(map(str.isalpha, line))]
+    lines = read_lines(file, encoding) if file else made_up_lines(bundle)
+    lines = [line for line in lines if any(map(str.isalpha, line))]
     if not lines:
         raise InputError(f"{file or bundle.folder} has no words to translate; give a text file as --input")
     if file:
@@ -152,12 +153,18 @@ def make_workload(bundle: Bundle, file: Path | None, seconds: float) -> Workload
 
 
 def run_bench(
-    folder: Path, file: Path | None, backend: str | None, beam_size: int, seconds: float, arguments: dict[str, Any]
+    folder: Path,
+    file: Path | None,
+    backend: str | None,
+    beam_size: int,
+    seconds: float,
+    arguments: dict[str, Any],
+    encoding: str | None = None,
 ) -> BenchReport:
     """Measure one backend, or with None each that works. `arguments` go to each `Translator`."""
     DecodingOptions(beam_size=beam_size)
     bundle = Bundle(folder)
-    workload = make_workload(bundle, file, seconds)
+    workload = make_workload(bundle, file, seconds, encoding)
     report = BenchReport(workload.description, beam_size, {}, {})
     for name in [backend] if backend else ["cpu"] if bundle.precision == "int8" else BACKENDS:
         try:

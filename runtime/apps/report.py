@@ -35,12 +35,14 @@ class DeviceReport:
         return "\n\n".join([self.doctor.as_text(), *map(BenchReport.as_text, self.bench)])
 
 
-def make_report(folder: Path, file: Path | None, seconds: float, settings: BackendSettings) -> DeviceReport:
+def make_report(
+    folder: Path, file: Path | None, seconds: float, settings: BackendSettings, encoding: str | None = None
+) -> DeviceReport:
     """Check every backend, then measure those that passed. A failure is reported, and only a wrong argument raises."""
     workload, model = None, dict[str, object]()
     with suppress(BundleError):  # `examine` reports it
         bundle = Bundle(folder)
-        workload = make_workload(bundle, file, seconds)  # first, so that no engine is built for a wrong argument
+        workload = make_workload(bundle, file, seconds, encoding)  # first, so that a wrong argument builds no engine
         model = asdict(bundle.info) | {"precision": bundle.precision, "format_version": bundle.version}
         model["vocabulary_size"] = len(bundle.tokenizer.target.tokens)
     with recording_log() as log:
