@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from edgenmt.runtime.assembly import Assembler, Draft, make_translation, moved
 from edgenmt.runtime.backends.base import Backend, Capacity
-from edgenmt.runtime.batching import batches_by_length, run_all
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.documents.html import escape_strays
 from edgenmt.runtime.options import Deadline, DecodingOptions
 from edgenmt.runtime.results import Translation
 from edgenmt.runtime.search import search
+from edgenmt.runtime.search.batching import batches_by_length, run_all
 from edgenmt.runtime.search.state import Path
 from edgenmt.runtime.text.glossary import Glossary
 from edgenmt.runtime.text.segment import Piece, Segmenter

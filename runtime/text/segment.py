@@ -12,13 +12,13 @@ import sentencex
 from edgenmt.runtime.bundle.model_info import ModelInfo
 from edgenmt.runtime.documents.html import clean_html, pin_split_elements
 from edgenmt.runtime.options import Deadline
+from edgenmt.runtime.text.characters import Repertoire
 from edgenmt.runtime.text.glossary import Glossary
 from edgenmt.runtime.text.normalize import CleanText
 from edgenmt.runtime.text.protect.detect import Protector
 from edgenmt.runtime.text.protect.mask import Lifter, with_terms
 from edgenmt.runtime.text.protect.patterns import Misreadings
 from edgenmt.runtime.text.protect.spans import LINE_ENDS, Layout, Span
-from edgenmt.runtime.text.repertoire import Repertoire
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
 from edgenmt.runtime.text.tokenizer import Sentence, Tokenizer
 from edgenmt.runtime.text.truecase import Casing

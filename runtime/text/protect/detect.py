@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from edgenmt.runtime.options import Deadline
+from edgenmt.runtime.text.characters import Repertoire
 from edgenmt.runtime.text.glossary import Glossary
 from edgenmt.runtime.text.protect.markup import OPENING_BRACKETS, pair_up
 from edgenmt.runtime.text.protect.patterns import find_syntax
 from edgenmt.runtime.text.protect.spans import Span
-from edgenmt.runtime.text.repertoire import Repertoire
 from edgenmt.runtime.text.truecase import Casing
 from edgenmt.runtime.text.words import UNSPACED
 

@@ -5,9 +5,9 @@ import pytest
 from edgenmt.runtime import Translator
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.options import Deadline
+from edgenmt.runtime.text.characters import Repertoire
 from edgenmt.runtime.text.protect.detect import Protector
 from edgenmt.runtime.text.protect.patterns import Misreadings
-from edgenmt.runtime.text.repertoire import Repertoire
 from edgenmt.runtime.text.truecase import Casing
 
 

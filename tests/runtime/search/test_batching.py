@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from edgenmt.runtime.backends.base import Capacity
-from edgenmt.runtime.batching import batches_by_length, run_all
+from edgenmt.runtime.search.batching import batches_by_length, run_all
 
 
 def test_batches_hold_every_sentence_once_within_both_limits():
