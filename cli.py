@@ -271,7 +271,7 @@ def serve(
 ) -> None:
     """Serve translations over HTTP in LibreTranslate's API, with a page to try them."""
     with optional_imports(extra="serve"):
-        from edgenmt.runtime.apps.server.running import run_server
+        from edgenmt.runtime.apps.server.lifecycle import run_server
         from edgenmt.runtime.apps.server.settings import ServerSettings
 
     origins = tuple(allow_origin or ())
