@@ -36,20 +36,23 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-BundlePath = Annotated[Path, Argument(help="A folder that export wrote.")]
-BackendName = Annotated[str, Option(help="What runs the graphs: auto, tensorrt, cuda, webgpu or cpu.")]
-DeviceIndex = Annotated[int, Option(help="Which GPU to use.")]
-CacheDir = Annotated[Path | None, Option(help="Where engines are kept. Default: $EDGENMT_CACHE or ~/.cache/edgenmt.")]
-UseShortlist = Annotated[bool, Option(help="On a CPU, score only the likely tokens; much faster.")]
-AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
-BeamSize = Annotated[int, Option(help="Hypotheses kept for each sentence; 1 is greedy and fastest.")]
-LengthPenalty = Annotated[float, Option(help="Hypotheses rank by score / length ** this.")]
-GlossaryFile = Annotated[Path | None, Option(help="Two columns: a term, and the translation that it must get.")]
+BundlePath = Annotated[Path, Argument(help="The bundle folder that `edgenmt export` wrote.")]
+BackendName = Annotated[str, Option(help="What runs the model: auto, tensorrt, cuda, webgpu or cpu.")]
+DeviceIndex = Annotated[int, Option(help="The index of the GPU to use.")]
+CacheDir = Annotated[
+    Path | None, Option(help="The folder of built TensorRT engines. Default: $EDGENMT_CACHE or ~/.cache/edgenmt.")
+]
+UseShortlist = Annotated[bool, Option(help="On a CPU, score only each sentence's likely tokens, which is much faster.")]
+AsJson = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+BeamSize = Annotated[int, Option(help="The width of beam search; 1 is greedy search, which is the fastest.")]
+LengthPenalty = Annotated[float, Option(help="Rank hypotheses by log-probability / length to this power.")]
+GlossaryFile = Annotated[Path | None, Option(help="A table of terms and the translations that they must get.")]
 Encoding = Annotated[str | None, Option(help="The encoding of all text files, such as cp1252. Default: detected.")]
-Threads = Annotated[int, Option(help="CPU threads to use.")]
+Threads = Annotated[int, Option(help="The number of CPU threads to translate on.")]
 Columns = Annotated[str | None, Option(metavar="SOURCE,TARGET", help="Column names or numbers, or keys.")]
 Quotes = Annotated[Literal["auto", "csv", "text"] | None, Option(help='Whether " encloses cells.')]
-AllowBuild = Annotated[bool, Option(help="Build missing TensorRT engines.")]
+TimedLines = Annotated[Path | None, Option("--input", help="A file of lines to time. Default: made-up lines.")]
+AllowBuild = Annotated[bool, Option(help="Build any TensorRT engines that are missing.")]
 
 
 @app.command()
@@ -149,7 +152,7 @@ def distill(
     flags = {"corpus": corpus, "src": src, "tgt": tgt, "columns": columns, "quotes": quotes, "encoding": encoding}
     text = gather_settings(flags, needs_out=False) if corpus or tgt else None
     require_distillable(text, monolingual or (), out)
-    _exit_on_sigterm()
+    _exit_cleanly_on_signals()
     with as_bundle(teacher) as bundle, Translator(bundle, backend=backend, threads=threads) as translator:
         pairs = write_corpus(translator, text, monolingual or (), encoding, beam_size, out)
     print(f"wrote {out}: {pairs:,} pairs")
@@ -157,10 +160,10 @@ def distill(
 
 @app.command()
 def export(
-    checkpoint: Annotated[Path, Argument(help="A folder that train wrote.")],
+    checkpoint: Annotated[Path, Argument(help="The checkpoint folder that `edgenmt train` wrote.")],
     out: Annotated[Path, Option(help="The bundle folder to write.")],
-    fp16: Annotated[bool, Option("--fp16", help="Half-precision graphs, at half the size.")] = False,
-    int8: Annotated[bool, Option("--int8", help="For CPUs only: the fastest, at a quarter of the size.")] = False,
+    fp16: Annotated[bool, Option("--fp16", help="Use half precision: half the size, for GPUs.")] = False,
+    int8: Annotated[bool, Option("--int8", help="Quantise to int8: a quarter of the size, for CPUs only.")] = False,
 ) -> None:
     """Turn a checkpoint into a bundle of ONNX graphs, and check it against PyTorch."""
     if fp16 and int8:
@@ -169,6 +172,7 @@ def export(
         from edgenmt.export.exporter import export_bundle
         from edgenmt.runtime.apps.build import can_run_tensorrt
 
+    _exit_cleanly_on_signals()
     agreement = export_bundle(checkpoint, out, "int8" if int8 else "fp16" if fp16 else "fp32")
     megabytes = sum(path.stat().st_size for path in out.iterdir()) / 1e6
     print(f"wrote {out} ({megabytes:.1f} MB); agreement with PyTorch: {agreement}", flush=True)
@@ -183,10 +187,10 @@ def export(
 def build(
     bundle: BundlePath,
     cache_dir: CacheDir = None,
-    max_batch_size: Annotated[int, Option(help="Sentences at once; more are split.")] = Limits.max_batch_size,
-    max_beam_size: Annotated[int, Option(help="A wider beam needs engines of its own.")] = Limits.max_beam_size,
-    max_source_length: Annotated[int, Option(help="In tokens; more are split.")] = Limits.max_source_length,
-    workspace_mb: Annotated[int, Option(help="Most scratch memory for an engine.")] = Limits.workspace_mb,
+    max_batch_size: Annotated[int, Option(help="The most sentences in a batch.")] = Limits.max_batch_size,
+    max_beam_size: Annotated[int, Option(help="The widest beam of these engines.")] = Limits.max_beam_size,
+    max_source_length: Annotated[int, Option(help="The most tokens in a sentence.")] = Limits.max_source_length,
+    workspace_mb: Annotated[int, Option(help="The most scratch memory for an engine.")] = Limits.workspace_mb,
     device_index: DeviceIndex = 0,
 ) -> None:
     """Build a bundle's TensorRT engines for this device."""
@@ -199,20 +203,29 @@ def build(
 
 @app.command()
 def translate(
+    context: typer.Context,
     bundle: BundlePath,
-    texts: Annotated[list[str] | None, Argument(metavar="[TEXT]...", help="Default: standard input.")] = None,
+    texts: Annotated[
+        list[str] | None, Argument(metavar="[TEXT]...", help="What to translate. Default: standard input.")
+    ] = None,
     input_file: Annotated[Path | None, Option("--input", help="A file to translate line by line.")] = None,
     output: Annotated[Path | None, Option(help="The file to write. Default: standard output.")] = None,
-    output_format: Annotated[OutputFormat, Option("--format", help="jsonl adds confidence, warnings.")] = "text",
+    output_format: Annotated[
+        OutputFormat, Option("--format", help="Write plain text, or JSON Lines with confidence and warnings.")
+    ] = "text",
     glossary: GlossaryFile = None,
     encoding: Encoding = None,
     beam_size: BeamSize = DEFAULT_BEAM_SIZE,
-    num_hypotheses: Annotated[int, Option(help="Translations of each sentence, with --format jsonl.")] = 1,
+    num_hypotheses: Annotated[int, Option(help="Translations to give for each sentence; needs --format jsonl.")] = 1,
     length_penalty: LengthPenalty = 1.0,
-    max_decoding_length: Annotated[int | None, Option(help="Most tokens a sentence. Default: 3 x source + 10.")] = None,
-    no_repeat_ngram_size: Annotated[int, Option(help="Never repeat a run of this many tokens; 0 is off.")] = 0,
+    max_decoding_length: Annotated[
+        int | None, Option(help="The most tokens in a translated sentence. Default: 3 times the source's, plus 10.")
+    ] = None,
+    no_repeat_ngram_size: Annotated[int, Option(help="Never repeat a sequence of this many tokens; 0 allows all.")] = 0,
     replace_unknowns: Annotated[bool, Option(help="Copy the most attended source word in place of <unk>.")] = True,
-    return_attention: Annotated[bool, Option("--return-attention", help="With --format jsonl.")] = False,
+    return_attention: Annotated[
+        bool, Option("--return-attention", help="Add attention weights to --format jsonl.")
+    ] = False,
     attention: Annotated[Path | None, Option(metavar="FILE.svg", help="Also draw attention as heat maps.")] = None,
     backend: BackendName = "auto",
     threads: Threads = 1,
@@ -221,7 +234,7 @@ def translate(
     cache_dir: CacheDir = None,
     allow_build: AllowBuild = True,
 ) -> None:
-    """Translate arguments, a file or a pipe."""
+    """Translate the arguments, a file or standard input."""
     if texts and input_file:
         raise InputError("both TEXT and --input were given; use one of them")
     if output_format == "text" and (num_hypotheses > 1 or return_attention):
@@ -240,8 +253,8 @@ def translate(
         raise InputError(f"--attention writes SVG, but was given {attention}; give a name that ends in .svg")
     if attention and attention.resolve() in [path.resolve() for path in (input_file, output) if path]:
         raise InputError(f"the maps would replace the text in {attention}; give --attention a name of its own")
-    _exit_on_sigterm()
-    with Translator(bundle, **_translator_arguments(locals())) as translator, drawing_attention(attention) as maps:
+    _exit_cleanly_on_signals()
+    with Translator(bundle, **_translator_arguments(context)) as translator, drawing_attention(attention) as maps:
         if texts:
             results = translate_lines(translator, [list(map(from_argument, texts))], options, maps)
         else:
@@ -252,18 +265,19 @@ def translate(
 
 @app.command()
 def serve(
-    bundles: Annotated[list[Path], Argument(metavar="BUNDLE...", help="One for each pair of languages.")],
+    context: typer.Context,
+    bundles: Annotated[list[Path], Argument(metavar="BUNDLE...", help="One bundle for each language pair.")],
     host: Annotated[str, Option(help="The address to listen on; 0.0.0.0 lets other machines in.")] = "127.0.0.1",
-    port: Annotated[int, Option(help="0 takes a free one.")] = 5000,
-    api_key: Annotated[str | None, Option(envvar="EDGENMT_API_KEY", help="What callers must send.")] = None,
-    allow_origin: Annotated[list[str] | None, Option(help="A site whose pages may call, or *.")] = None,
-    max_body_bytes: Annotated[int, Option(help="The largest request.")] = 1_000_000,
-    max_queue: Annotated[int, Option(help="Requests that may wait; one more gets 429.")] = 256,
+    port: Annotated[int, Option(help="The port to listen on; 0 takes any free port.")] = 5000,
+    api_key: Annotated[str | None, Option(envvar="EDGENMT_API_KEY", help="A key that callers must send.")] = None,
+    allow_origin: Annotated[list[str] | None, Option(help="A site whose pages may call; * is any.")] = None,
+    max_body_bytes: Annotated[int, Option(help="The size of the largest request that is accepted.")] = 1_000_000,
+    max_queue: Annotated[int, Option(help="The most requests that may wait; further ones get status 429.")] = 256,
     glossary: GlossaryFile = None,
     encoding: Encoding = None,
     beam_size: BeamSize = DEFAULT_BEAM_SIZE,
     backend: BackendName = "auto",
-    threads: Annotated[int | None, Option(help="Batches at once. Default: one for each core, up to 4.")] = None,
+    threads: Annotated[int | None, Option(help="Batches to translate at once. Default: the cores, up to 4.")] = None,
     shortlist: UseShortlist = True,
     device_index: DeviceIndex = 0,
     cache_dir: CacheDir = None,
@@ -276,14 +290,15 @@ def serve(
 
     origins = tuple(allow_origin or ())
     settings = ServerSettings(host, port, api_key, origins, max_body_bytes, max_queue, beam_size, threads)
-    run_server(bundles, settings, _translator_arguments(locals()) | {"threads": 1})  # the server has its own threads
+    run_server(bundles, settings, _translator_arguments(context) | {"threads": 1})  # the server has its own threads
 
 
 @app.command()
 def evaluate(
+    context: typer.Context,
     bundle: BundlePath,
     src: Annotated[Path, Option(help="Source text, one sentence on each line.")],
-    ref: Annotated[Path, Option(help="Its reference translation, line by line.")],
+    ref: Annotated[Path, Option(help="The reference translation of each source line.")],
     as_json: AsJson = False,
     glossary: GlossaryFile = None,
     encoding: Encoding = None,
@@ -300,7 +315,7 @@ def evaluate(
         from edgenmt.runtime.apps.evaluate import score_translations
 
     sources, references = read_aligned_lines(src, ref, encoding)
-    with Translator(bundle, **_translator_arguments(locals())) as translator:
+    with Translator(bundle, **_translator_arguments(context)) as translator:
         [results] = translate_lines(translator, [sources], Options(beam_size=beam_size, length_penalty=length_penalty))
     scores = score_translations([result.text for result in results], references, translator.target_language)
     if as_json:
@@ -311,12 +326,13 @@ def evaluate(
 
 @app.command()
 def bench(
+    context: typer.Context,
     bundle: BundlePath,
-    input_file: Annotated[Path | None, Option("--input", help="Lines to translate. Default: made-up ones.")] = None,
+    input_file: TimedLines = None,
     encoding: Encoding = None,
     backend: Annotated[str | None, Option(help="One backend to measure. Default: each that works.")] = None,
     beam_size: BeamSize = DEFAULT_BEAM_SIZE,
-    seconds: Annotated[float, Option(help="For latency, and again for throughput.")] = 3,
+    seconds: Annotated[float, Option(help="How long to measure latency, and then throughput.")] = 3,
     as_json: AsJson = False,
     threads: Threads = 1,
     shortlist: UseShortlist = True,
@@ -326,8 +342,7 @@ def bench(
     """Measure speed, memory and, on a Jetson or an NVIDIA card, energy."""
     from edgenmt.runtime.apps.bench import run_bench
 
-    arguments = {"threads": threads, "shortlist": shortlist, "device_index": device_index, "cache_dir": cache_dir}
-    report = run_bench(bundle, input_file, backend, beam_size, seconds, arguments, encoding)
+    report = run_bench(bundle, input_file, backend, beam_size, seconds, _translator_arguments(context))
     print(report.as_json() if as_json else report.as_text())
 
 
@@ -338,7 +353,7 @@ def doctor(
     device_index: DeviceIndex = 0,
     cache_dir: CacheDir = None,
 ) -> None:
-    """Show which backends work here, and what the others need."""
+    """Show which backends work on this machine, and what the others need."""
     from edgenmt.runtime.apps.doctor import examine
 
     report = examine(bundle, BackendSettings(device_index=device_index, cache_dir=cache_dir))
@@ -350,9 +365,9 @@ def doctor(
 def report(
     bundle: BundlePath,
     output: Annotated[Path, Option(help="The JSON file to write.")] = Path("edgenmt-report.json"),
-    input_file: Annotated[Path | None, Option("--input", help="Lines to translate. Default: made-up ones.")] = None,
+    input_file: TimedLines = None,
     encoding: Encoding = None,
-    seconds: Annotated[float, Option(help="How long each latency and each throughput is measured.")] = 5,
+    seconds: Annotated[float, Option(help="How long to measure each latency and each throughput.")] = 5,
     device_index: DeviceIndex = 0,
     cache_dir: CacheDir = None,
 ) -> None:
@@ -366,7 +381,7 @@ def report(
     if output.resolve().parent == bundle.resolve():
         raise InputError(f"{output} is inside the bundle, which holds only its own files; give --output another folder")
     faulthandler.enable(sys.__stderr__ or 2)  # a crash inside a GPU library leaves no report, so it must show where
-    _exit_on_sigterm()
+    _exit_cleanly_on_signals()
     with open_output(output) as stream:
         found = make_report(
             bundle, input_file, seconds, BackendSettings(device_index=device_index, cache_dir=cache_dir), encoding
@@ -377,14 +392,17 @@ def report(
     raise typer.Exit(0 if found.ok else 1)
 
 
-def _translator_arguments(flags: dict[str, Any]) -> dict[str, Any]:
+def _translator_arguments(context: typer.Context) -> dict[str, Any]:
+    """Pick out the command's flags that are keyword arguments of `Translator`."""
     names = "backend", "threads", "shortlist", "device_index", "cache_dir", "allow_build", "glossary", "encoding"
-    return {name: flags[name] for name in names if name in flags}
+    return {name: context.params[name] for name in names if name in context.params}
 
 
-def _exit_on_sigterm() -> None:
-    """So that no half-written file stays."""
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+def _exit_cleanly_on_signals() -> None:
+    """Turn SIGTERM and SIGHUP into `SystemExit`, so that temporary files are removed. `nohup` still holds."""
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
 
 
 def main() -> None:

@@ -74,7 +74,7 @@ def buffer_bytes(bundle: Bundle, limits: Limits) -> int:
         sizes = shapes.axis_sizes(graph, limits.largest)
         # The step reads the encoder's memory where it lies.
         for tensor in (*(tensor for tensor in graph.inputs if tensor.role is not Role.MEMORY), *graph.outputs):
-            item = 2 if tensor.dtype == "real" and bundle.precision == "fp16" else 4
+            item = 2 if tensor.dtype == "model_float" and bundle.precision == "fp16" else 4
             copies = 2 if tensor.role in (Role.UPLOAD, Role.DOWNLOAD, Role.ON_REQUEST) else 1
             total += math.prod(tensor.shape(sizes)) * item * copies
     return total

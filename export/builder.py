@@ -1,7 +1,7 @@
 """Writes an ONNX graph node by node. Nothing is traced, so no example's shape can be frozen into it."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
 from edgenmt.runtime.bundle.bundle import Precision
-from edgenmt.runtime.bundle.graphs import Graph
+from edgenmt.runtime.bundle.graphs import Axes, Graph
 from edgenmt.runtime.errors import InputError
 
 # The newest that TensorRT 10.3, and so JetPack 6, is sure to take.
@@ -25,73 +25,75 @@ _LARGE_WEIGHT = 1 << 14  # values
 FLOAT = TensorProto.FLOAT
 INT = TensorProto.INT32
 
-Shape = Sequence[int | str]
-
 
 class GraphBuilder:
-    """Values are passed around by name."""
+    """Builds one ONNX graph at one precision. Its methods take and return the names of values in the graph."""
 
     def __init__(self, name: str, precision: Precision) -> None:
-        self.real = TensorProto.FLOAT16 if precision == "fp16" else FLOAT  # the type of weights and state
+        self.float_type = TensorProto.FLOAT16 if precision == "fp16" else FLOAT  # the type of weights and state
         self.is_int8 = precision == "int8"
         self._constants: dict[str, TensorProto] = {}
-        self._real_dtype = helper.tensor_dtype_to_np_dtype(self.real)
+        self._float_dtype = helper.tensor_dtype_to_np_dtype(self.float_type)
         self._graph = helper.make_graph([], name, [], [])
 
-    def input(self, name: str, element_type: int, shape: Shape) -> str:
+    def input(self, name: str, element_type: int, shape: Axes) -> str:
         self._graph.input.append(helper.make_tensor_value_info(name, element_type, shape))
         return name
 
-    def output(self, name: str, value: str, element_type: int, shape: Shape) -> None:
+    def output(self, name: str, value: str, element_type: int, shape: Axes) -> None:
+        """Make `value` an output of the graph, under `name`."""
         for node in self._graph.node:
             for names in (node.input, node.output):
                 names[:] = [name if other == value else other for other in names]
         self._graph.output.append(helper.make_tensor_value_info(name, element_type, shape))
 
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> str:
-        """Named by its content, so that equal ones are stored once, also across two graphs."""
-        tensor = numpy_helper.from_array(np.asarray(value, dtype or self._real_dtype))
+        """Add a constant. It is named by its content, so equal constants are stored once, also across two graphs."""
+        tensor = numpy_helper.from_array(np.asarray(value, dtype or self._float_dtype))
         tensor.name = f"constant_{hashlib.sha256(tensor.SerializeToString()).hexdigest()[:16]}"
         return self._constants.setdefault(tensor.name, tensor).name
 
     def weight(self, tensor: Tensor) -> str:
+        """Add a PyTorch weight as a constant, stored at the bundle's precision."""
         array = tensor.detach().numpy()
-        if np.abs(array).max() > np.finfo(self._real_dtype).max:
+        if np.abs(array).max() > np.finfo(self._float_dtype).max:
             raise InputError("the checkpoint has weights too large for this precision; export it without --fp16")
         if not self.is_int8 or array.size < _LARGE_WEIGHT:
             return self.constant(array)
-        # This one is used in fp32, so it is only stored small, and restored at load.
+        # This weight is used in fp32. It is stored in int8 to save space, and dequantised at load.
         scales = np.abs(array).max(axis=0, keepdims=True).clip(min=1e-12) / 127
         integers = self.constant((array / scales).round(), np.int8)
         return self.op("Mul", self.op("Cast", integers, to=FLOAT), self.constant(scales))
 
     def integers(self, *values: int) -> str:
-        """A shape or a list of axes."""
+        """Add an int64 constant, such as a shape or a list of axes."""
         return self.constant(values, np.int64)
 
     def op(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        """Add an ONNX operator that has one output."""
         return self.ops(operator, 1, *inputs, **attributes)[0]
 
     def ops(self, operator: str, outputs: int, *inputs: str, **attributes: Any) -> list[str]:
+        """Add an ONNX operator that has this many outputs."""
         name = f"{operator}_{len(self._graph.node)}"
         names = [f"{name}_{index}" for index in range(outputs)]
         self._graph.node.append(helper.make_node(operator, inputs, names, name, **attributes))
         return names
 
     def linear(self, value: str, weight: Tensor, bias: Tensor | None = None) -> str:
-        """As `torch.nn.functional.linear`."""
-        product = self.op("MatMul", value, self.weight(weight.T))
-        return product if bias is None else self.op("Add", product, self.weight(bias))
+        """Add a linear layer: `value @ weight.T + bias`."""
+        matmul = self.op("MatMul", value, self.weight(weight.T))
+        return matmul if bias is None else self.op("Add", matmul, self.weight(bias))
 
     def reshape(self, value: str, *shape: int) -> str:
-        """A 0 keeps that axis as it is."""
+        """Reshape a value. A 0 in the shape keeps the length of that axis."""
         return self.op("Reshape", value, self.integers(*shape))
 
     def unsqueeze(self, value: str, axis: int) -> str:
         return self.op("Unsqueeze", value, self.integers(axis))
 
     def positions(self, value: str, axis: int) -> str:
-        """0, 1, 2, ... along one axis of `value`, in int32."""
+        """Return the indices 0, 1, 2, ... along one axis of `value`, in int32."""
         count = self.op("Cast", self.size(value, axis), to=INT)
         return self.op("Range", self.constant(0, np.int32), count, self.constant(1, np.int32))
 
@@ -102,10 +104,10 @@ class GraphBuilder:
         return self.op("Expand", self.constant([fill], dtype), self.op("Shape", value))
 
     def to_fp32(self, value: str) -> str:
-        return value if self.real == FLOAT else self.op("Cast", value, to=FLOAT)
+        return value if self.float_type == FLOAT else self.op("Cast", value, to=FLOAT)
 
-    def to_real(self, value: str) -> str:
-        return value if self.real == FLOAT else self.op("Cast", value, to=self.real)
+    def from_fp32(self, value: str) -> str:
+        return value if self.float_type == FLOAT else self.op("Cast", value, to=self.float_type)
 
     def serialize(self) -> bytes:
         model = self._model(self._constants.values())
@@ -113,23 +115,24 @@ class GraphBuilder:
         content: bytes = model.SerializeToString()
         return content
 
-    def serialize_borrowing(self, lender: bytes) -> tuple[bytes, list[tuple[int, int]]]:
-        """The start of a model, and the stretches of another model's file that complete it.
+    def serialize_sharing_weights(self, weight_source: bytes) -> tuple[bytes, list[tuple[int, int]]]:
+        """Serialise the graph without the large weights that another graph's file, `weight_source`, already holds.
 
-        Protobuf merges a repeated message, so the start ends with the header of a second graph, whose content is the
-        large constants that the lender has too.
+        Returns the file, and the byte ranges of `weight_source` that must be appended to it to make an ONNX model. This
+        works because Protobuf merges a repeated message: the file ends with the header of a second graph, whose content
+        is those ranges.
         """
-        own, borrowed, stretches = [], [], []
+        own, shared, ranges = [], [], []
         for tensor in self._constants.values():
             record = onnx.GraphProto(initializer=[tensor]).SerializeToString()
-            if len(record) >= _LARGE_WEIGHT and (start := lender.find(record)) >= 0:
-                borrowed.append(tensor)
-                stretches.append((start, start + len(record)))
+            if len(record) >= _LARGE_WEIGHT and (start := weight_source.find(record)) >= 0:
+                shared.append(tensor)
+                ranges.append((start, start + len(record)))
             else:
                 own.append(tensor)
-        second = onnx.ModelProto(graph=onnx.GraphProto(initializer=borrowed)).SerializeToString()
-        header = second[: len(second) - sum(end - start for start, end in stretches)]
-        return self._model(own).SerializeToString() + header, stretches
+        second = onnx.ModelProto(graph=onnx.GraphProto(initializer=shared)).SerializeToString()
+        header = second[: len(second) - sum(end - start for start, end in ranges)]
+        return self._model(own).SerializeToString() + header, ranges
 
     def _model(self, constants: Iterable[TensorProto]) -> onnx.ModelProto:
         opsets = {"": OPSET, ONNX_RUNTIME_DOMAIN: 1} if self.is_int8 else {"": OPSET}
@@ -145,7 +148,7 @@ class DeclaredGraphBuilder(GraphBuilder):
     def __init__(self, declared: Graph, precision: Precision) -> None:
         super().__init__(Path(declared.file).stem, precision)
         self.declared = declared
-        self._types = {"int32": INT, "float32": FLOAT, "real": self.real}
+        self._types = {"int32": INT, "float32": FLOAT, "model_float": self.float_type}
         for tensor in declared.inputs:
             self.input(tensor.name, self._types[tensor.dtype], tensor.axes)
 

@@ -1,4 +1,4 @@
-"""Writes a bundle, and keeps it only if it agrees with PyTorch."""
+"""Exports a checkpoint as a bundle, and keeps the bundle only if it agrees with PyTorch."""
 
 import logging
 import tempfile
@@ -18,15 +18,15 @@ from edgenmt.export.decoder import (
 )
 from edgenmt.export.encoder import encoder_graph
 from edgenmt.export.samples import make_samples
-from edgenmt.export.single_sentence import lone_beam_step_graph, lone_encoder_graph, lone_greedy_step_graph
+from edgenmt.export.single_sentence import single_beam_step_graph, single_encoder_graph, single_greedy_step_graph
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.bundle.bundle import (
     BUNDLE,
-    LENDERS,
-    LONE_BEAM_STEP_FILE,
-    LONE_ENCODER_FILE,
-    LONE_GREEDY_STEP_FILE,
     SAMPLES_FILE,
+    SINGLE_BEAM_STEP_FILE,
+    SINGLE_ENCODER_FILE,
+    SINGLE_GREEDY_STEP_FILE,
+    WEIGHT_SOURCES,
     Bundle,
     Precision,
 )
@@ -44,12 +44,12 @@ _LEAST_VOCABULARY_RATIO = 3
 
 
 class ExportError(EdgeNMTError, RuntimeError):
-    """The new bundle does not compute what the checkpoint does."""
+    """A newly exported bundle does not compute what its checkpoint does."""
 
 
 @contextmanager
 def as_bundle(folder: Path) -> Iterator[Path]:
-    """A bundle as it is, or a checkpoint exported for the time being."""
+    """Yield the folder of a bundle: `folder` itself, or a temporary export if it is a checkpoint."""
     if not (folder / CHECKPOINT.index_file).exists():
         yield folder
         return
@@ -60,10 +60,12 @@ def as_bundle(folder: Path) -> Iterator[Path]:
 
 @torch.no_grad()
 def export_bundle(checkpoint: Path, out: Path, precision: Precision) -> Agreement:
+    """Write the bundle of a checkpoint to `out`, and return how closely it agrees with PyTorch."""
     model = load_checkpoint(checkpoint)
     BUNDLE.check_destination(out)
     fields = {**asdict(model.info), "precision": precision}
-    graphs, token_gates = declare_graphs(model.info, BUNDLE.version), TokenGates(model)
+    graphs = declare_graphs(model.info, BUNDLE.version)
+    token_gates = TokenGates(model)
     files = {
         tokenizer_file(model.info.architecture): model.tokenizer.content,
         graphs.encoder.file: encoder_graph(graphs.encoder, model.network, precision),
@@ -79,11 +81,11 @@ def export_bundle(checkpoint: Path, out: Path, precision: Precision) -> Agreemen
         for name, graph in (
             (SHORTLIST_STEP_FILE, shortlist_step),
             (TOKEN_ROWS_FILE, token_rows_graph(graphs.token_rows, model, token_gates, precision)),
-            (LONE_ENCODER_FILE, lone_encoder_graph(model, precision)),
-            (LONE_GREEDY_STEP_FILE, lone_greedy_step_graph(model, token_gates, shortlist, precision)),
-            (LONE_BEAM_STEP_FILE, lone_beam_step_graph(model, token_gates, shortlist, precision)),
+            (SINGLE_ENCODER_FILE, single_encoder_graph(model, precision)),
+            (SINGLE_GREEDY_STEP_FILE, single_greedy_step_graph(model, token_gates, shortlist, precision)),
+            (SINGLE_BEAM_STEP_FILE, single_beam_step_graph(model, token_gates, shortlist, precision)),
         ):
-            files[name], fields["shared_weights"][name] = graph.serialize_borrowing(files[LENDERS[name]])
+            files[name], fields["shared_weights"][name] = graph.serialize_sharing_weights(files[WEIGHT_SOURCES[name]])
     elif shortlist:
         logger.info("the bundle gets no shortlist: it would hold over a third of the vocabulary, and save little")
     with BUNDLE.stage(out, fields, files) as staged:

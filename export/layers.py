@@ -1,10 +1,10 @@
-"""The pieces that more than one graph needs."""
+"""Neural network layers, written as ONNX operators, that several graphs use."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edgenmt.export import quantize as int8
+from edgenmt.export import quantize
 from edgenmt.export.builder import GraphBuilder
 from edgenmt.runtime.text.reserved import PAD, RESERVED_TOKENS
 from edgenmt.toolkit.model.characters import KERNEL_WIDTH, MASKED, CharacterCNN
@@ -13,22 +13,22 @@ ROW_MULTIPLE = 8  # what tensor cores want of a matmul's sizes
 
 
 def state_linear(graph: GraphBuilder, state: str, weight: Tensor, bias: Tensor | None = None) -> str:
-    """For a value in [-1, 1], which int8 can round with a fixed scale."""
+    """Add a linear layer whose input lies in [-1, 1], so that int8 can quantise it with a fixed scale."""
     if graph.is_int8:
-        return int8.linear(graph, int8.quantize(graph, state), weight, bias)
+        return quantize.linear(graph, quantize.activation(graph, state), weight, bias)
     return graph.linear(state, weight, bias)
 
 
 def token_table(graph: GraphBuilder, table: Tensor) -> str:
-    """A float matrix with a row for each target token, padded with rows of zeros.
+    """Add a float matrix that has a row for each target token, padded with rows of zeros to a multiple of 8.
 
-    TensorRT would otherwise pad it for the logits, and hold the result beside the table that `subword` embeds with.
+    TensorRT would otherwise pad it for the logits, and hold that copy beside the tied embedding table.
     """
     return graph.weight(functional.pad(table, (0, 0, 0, -len(table) % ROW_MULTIPLE)))
 
 
 def both_directions(lstm: nn.LSTM, name: str) -> Tensor:
-    """(2, 4 * hidden, ...), with the gates in ONNX's order."""
+    """Stack one parameter of a bidirectional LSTM as (2, 4 * hidden, ...), with the gates in ONNX's order."""
     return torch.stack([_in_onnx_order(getattr(lstm, f"{name}_l0{suffix}")) for suffix in ("", "_reverse")])
 
 
@@ -38,7 +38,7 @@ def _in_onnx_order(gates: Tensor) -> Tensor:
 
 
 def lstm_cell(graph: GraphBuilder, gates: str, c: str) -> tuple[str, str]:
-    """The new h and c, from gates in PyTorch's order."""
+    """Add an LSTM cell, and return its new `h` and `c`. `gates` are the pre-activations, in PyTorch's order."""
     input_gate, forget_gate, candidate, output_gate = graph.ops("Split", 4, gates, axis=-1)
     kept = graph.op("Mul", graph.op("Sigmoid", forget_gate), c)
     added = graph.op("Mul", graph.op("Sigmoid", input_gate), graph.op("Tanh", candidate))
@@ -75,12 +75,12 @@ def character_cnn(graph: GraphBuilder, cnn: CharacterCNN, spellings: str) -> str
 
 @torch.no_grad()
 def character_cnn_scale(cnn: CharacterCNN) -> float:
-    """An int8 scale for any word's embedding. Long random words reach further than real ones."""
+    """Return an int8 scale that covers the character CNN's outputs, from long random words, which give the largest."""
     alphabet = range(len(RESERVED_TOKENS) - 1, cnn.characters.num_embeddings)
     words = torch.randint(alphabet.start, alphabet.stop, (1024, 16), generator=torch.Generator().manual_seed(0))
-    return int8.scale_of(cnn(words))
+    return quantize.scale_of(cnn(words))
 
 
 def gather_hypotheses(graph: GraphBuilder, state: str, rows: str) -> str:
-    """Pick from a state of (batch, beam, width) by rows that are counted across the batch."""
+    """Gather hypotheses from a state of (batch, beam, width), by their flat indices into (batch, beam)."""
     return graph.op("Gather", graph.op("Flatten", state, axis=2), rows)

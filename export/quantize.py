@@ -1,4 +1,4 @@
-"""Integer arithmetic for CPUs. Every scale is fixed at export, so no sentence can change another's rounding."""
+"""int8 quantisation for CPUs. Every scale is fixed at export, so no sentence can change another's rounding."""
 
 from typing import NamedTuple
 
@@ -10,12 +10,12 @@ from edgenmt.export.builder import ONNX_RUNTIME_DOMAIN, GraphBuilder
 
 # Without VNNI, x86 adds two products of a uint8 and an int8 in 16 bits. 2 * 255 * 63 fits, and 2 * 255 * 127 does not.
 WEIGHT_LEVELS = 63
-ZERO = 128  # of an activation
+ZERO_POINT = 128  # of an activation
 UNIT_SCALE = 1 / 127  # of `h`, `o` and the encoder's states, which lie in [-1, 1]
 
 
-class Bytes(NamedTuple):
-    """A uint8 value of the graph, which stands for (value - ZERO) * scale."""
+class Quantized(NamedTuple):
+    """A quantised uint8 value of a graph, which stands for (value - ZERO_POINT) * scale."""
 
     name: str
     scale: str
@@ -25,49 +25,51 @@ def scale_of(tensor: Tensor) -> float:
     return float(tensor.detach().abs().max().clamp(min=1e-12)) / 127
 
 
-def to_bytes(tensor: Tensor, scale: float) -> Tensor:
-    return (tensor.detach() / scale).round().clamp(-128, 127).add(ZERO).to(torch.uint8)
+def to_uint8(tensor: Tensor, scale: float) -> Tensor:
+    return (tensor.detach() / scale).round().clamp(-128, 127).add(ZERO_POINT).to(torch.uint8)
 
 
-def table(graph: GraphBuilder, tensor: Tensor) -> Bytes:
-    """Embeddings are stored as activations, so their rows go into a product as they are."""
+def table(graph: GraphBuilder, tensor: Tensor) -> Quantized:
+    """Add an embedding table, quantised like an activation so that its rows can go straight into a matmul."""
     scale = scale_of(tensor)
-    return Bytes(graph.constant(to_bytes(tensor, scale).numpy(), np.uint8), graph.constant(scale))
+    return Quantized(graph.constant(to_uint8(tensor, scale).numpy(), np.uint8), graph.constant(scale))
 
 
-def as_stored(tensor: Tensor) -> Tensor:
-    """What `table` keeps of it."""
+def rounded(tensor: Tensor) -> Tensor:
+    """Return an embedding table as it is after quantising and dequantising it."""
     scale = scale_of(tensor)
-    return (to_bytes(tensor, scale).float() - ZERO) * scale
+    return (to_uint8(tensor, scale).float() - ZERO_POINT) * scale
 
 
-def quantize(graph: GraphBuilder, value: str, scale: str | None = None) -> Bytes:
+def activation(graph: GraphBuilder, value: str, scale: str | None = None) -> Quantized:
+    """Quantise an activation to uint8. The default scale suits values in [-1, 1]."""
     scale = scale or graph.constant(UNIT_SCALE)
-    return Bytes(graph.op("QuantizeLinear", value, scale, graph.constant(ZERO, np.uint8)), scale)
+    return Quantized(graph.op("QuantizeLinear", value, scale, graph.constant(ZERO_POINT, np.uint8)), scale)
 
 
-def dequantize(graph: GraphBuilder, value: Bytes) -> str:
-    return graph.op("DequantizeLinear", value.name, value.scale, graph.constant(ZERO, np.uint8))
+def dequantize(graph: GraphBuilder, value: Quantized) -> str:
+    return graph.op("DequantizeLinear", value.name, value.scale, graph.constant(ZERO_POINT, np.uint8))
 
 
 def channel_scales(weight: Tensor) -> Tensor:
-    """For a weight of (..., outputs, inputs)."""
+    """Return a quantisation scale for each output channel of a weight of (..., outputs, inputs)."""
     return weight.detach().abs().amax(dim=-1).clamp(min=1e-12) / WEIGHT_LEVELS
 
 
 def per_channel(graph: GraphBuilder, weight: Tensor) -> tuple[str, str]:
-    """Integers of (..., inputs, outputs), and a scale for each output."""
+    """Add a weight as int8 constants of (..., inputs, outputs), and a scale for each output channel."""
     scales = channel_scales(weight)
     integers = (weight.detach() / scales.unsqueeze(-1)).round().transpose(-1, -2)
     return graph.constant(integers.numpy(), np.int8), graph.constant(scales.numpy())
 
 
-def linear(graph: GraphBuilder, value: Bytes, weight: Tensor, bias: Tensor | None = None) -> str:
-    return product(graph, value, *per_channel(graph, weight), "" if bias is None else graph.weight(bias))
+def linear(graph: GraphBuilder, value: Quantized, weight: Tensor, bias: Tensor | None = None) -> str:
+    return matmul(graph, value, *per_channel(graph, weight), "" if bias is None else graph.weight(bias))
 
 
-def product(graph: GraphBuilder, value: Bytes, integers: str, scales: str, bias: str = "") -> str:
-    inputs = [value.name, integers, value.scale, scales, graph.constant(ZERO, np.uint8)]
+def matmul(graph: GraphBuilder, value: Quantized, integers: str, scales: str, bias: str = "") -> str:
+    """Multiply a quantised activation by int8 weights, with a result in fp32."""
+    inputs = [value.name, integers, value.scale, scales, graph.constant(ZERO_POINT, np.uint8)]
     if bias:
         inputs += ["", bias]
     return graph.op("MatMulIntegerToFloat", *inputs, domain=ONNX_RUNTIME_DOMAIN)

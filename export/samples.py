@@ -1,4 +1,7 @@
-"""Makes a bundle's samples with PyTorch. They are drawn from the vocabulary, never from the user's corpus."""
+"""Makes the samples that a bundle is verified with: random inputs and PyTorch's scores for them.
+
+They are drawn from the vocabulary, never from the user's corpus.
+"""
 
 import json
 import random
@@ -6,7 +9,7 @@ import random
 import torch
 from torch import Tensor
 
-from edgenmt.runtime.bundle.samples import CANDIDATES, Ranking, Sample, SpellingStep, Step
+from edgenmt.runtime.bundle.samples import CANDIDATES, Ranking, Sample, SampleStep, SpellingStep
 from edgenmt.runtime.text.reserved import BOS, PAD, RESERVED_TOKENS, UNK
 from edgenmt.runtime.text.tokenizer import WORD_MARKS, Alphabet, Sentence, Vocabulary
 from edgenmt.toolkit.checkpoint import Model
@@ -17,7 +20,7 @@ _SOURCE_LENGTHS = (1, 2, 3, 5, 8, 13, 21, 40, 120)
 _BEAM = 3
 _STEPS = 8
 _SPELLING_STEPS = 8
-_LISTED = 2 * CANDIDATES  # rounding can lift a candidate from just below the cut
+_LISTED = 2 * CANDIDATES  # rounding can move a candidate from just outside the top-k into it
 
 
 @torch.no_grad()
@@ -27,8 +30,9 @@ def make_samples(model: Model) -> bytes:
 
 
 def _sample(model: Model, length: int, rng: random.Random) -> Sample:
-    """Force made-up targets through the network, and shuffle their slots in the beam at each step."""
-    tokenizer, speller = model.tokenizer, model.tokenizer.speller
+    """Score random targets for a random source by teacher forcing, shuffling their beam slots at each step."""
+    tokenizer = model.tokenizer
+    speller = model.tokenizer.speller
     longest = speller.max_word_length - WORD_MARKS if speller else 0
     source = _sentence(tokenizer.source, speller.source if speller else None, longest, length, rng)
     targets = [
@@ -36,14 +40,14 @@ def _sample(model: Model, length: int, rng: random.Random) -> Sample:
     ]
     batch = make_batch(tokenizer, [(source, target) for target in targets], torch.device("cpu"))
     outputs = model.network(batch)  # (beam, steps + 1, hidden)
-    steps: list[Step] = []
+    steps: list[SampleStep] = []
     order: list[int] = []  # the target in each slot
     for step in range(_STEPS + 1):
         before, order = order, rng.sample(range(_BEAM), _BEAM)
         log_probabilities = model.network.log_probabilities(outputs[order, step])
         log_probabilities[:, PAD] = -torch.inf
         steps.append(
-            Step(
+            SampleStep(
                 tokens=[targets[target].ids[step - 1] if step else BOS for target in order],
                 words=[targets[target].tokens[step - 1] if step else "" for target in order],
                 parents=[before.index(target) if step else 0 for target in order],
@@ -59,7 +63,7 @@ def _sample(model: Model, length: int, rng: random.Random) -> Sample:
 def _sentence(
     vocabulary: Vocabulary, alphabet: Alphabet | None, longest: int, length: int, rng: random.Random
 ) -> Sentence:
-    """Random tokens. With an alphabet, half are made-up words outside the vocabulary."""
+    """Make a sentence of random tokens. With an alphabet, half of them are made-up words outside the vocabulary."""
     ids, tokens = [], []
     known = range(len(RESERVED_TOKENS), len(vocabulary.tokens))
     for _ in range(length):

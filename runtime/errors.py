@@ -1,5 +1,6 @@
 """Every error that edgenmt raises on purpose. Each message is one line with the cause and the remedy."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,7 +14,7 @@ class InputError(EdgeNMTError, ValueError):
 
 
 class UnknownOptionError(InputError, TypeError):
-    """A call was given a keyword that is no option."""
+    """A translation call was given a keyword argument that is not one of its options."""
 
 
 class BundleError(InputError):
@@ -21,7 +22,7 @@ class BundleError(InputError):
 
 
 class BackendError(EdgeNMTError, RuntimeError):
-    """The backend that was asked for cannot run."""
+    """A backend, such as TensorRT or ONNX Runtime, cannot start or has failed."""
 
 
 class MissingExtraError(EdgeNMTError, ImportError):
@@ -29,7 +30,24 @@ class MissingExtraError(EdgeNMTError, ImportError):
 
 
 class TranslationTimeoutError(EdgeNMTError, TimeoutError):
-    """A call ran past its `timeout`."""
+    """A translation call ran past its `timeout`."""
+
+
+class WriteError(EdgeNMTError, OSError):
+    """A file could not be written for lack of room."""
+
+
+@contextmanager
+def naming_write_errors(destination: object) -> Iterator[None]:
+    """Turn the errors of a full disk, which name no file, into a `WriteError` that names `destination`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        named = WriteError(f"cannot write {destination}: {error.strerror}; make room there, or write somewhere else")
+        named.strerror = error.strerror
+        raise named from error
 
 
 _EXTRA_OF = {
@@ -44,12 +62,16 @@ _ONNXRUNTIME_EXTRA_OF = {"cuda": "gpu", "webgpu": "webgpu"}
 
 
 def install_command(extra: str) -> str:
+    """Return the words that tell a user how to install one of the extras."""
     return f'in edgenmt\'s source folder, run: pip install ".[{extra}]"'
 
 
 @contextmanager
 def optional_imports(backend: str = "cpu", *, extra: str | None = None) -> Iterator[None]:
-    """`extra` is the caller's own, for a package that several extras bring."""
+    """Turn a failed import of an optional dependency into a `MissingExtraError` with the install command.
+
+    `backend` decides which build of onnxruntime is advised. `extra` overrides the advice for other packages.
+    """
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,4 +1,4 @@
-"""Holds a backend against the scores that PyTorch gave a bundle's samples. `export` and `doctor` both do this."""
+"""Verifies a backend against the scores that PyTorch gave a bundle's samples, for `export` and `doctor`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -10,10 +10,10 @@ import numpy as np
 
 from edgenmt.runtime.arrays import Floats, Ints
 from edgenmt.runtime.backends import open_backend
-from edgenmt.runtime.backends.base import Backend, BackendSettings, Decoding, Shape, SingleSentenceDecoder
+from edgenmt.runtime.backends.base import Backend, BackendSettings, BatchShape, Decoding, SingleSentenceDecoder
 from edgenmt.runtime.bundle.bundle import Bundle, Precision
 from edgenmt.runtime.bundle.graphs import UNUSED_SLOT, Arrays
-from edgenmt.runtime.bundle.samples import CANDIDATES, Ranking, Sample, Step, read_samples
+from edgenmt.runtime.bundle.samples import CANDIDATES, Ranking, Sample, SampleStep, read_samples
 from edgenmt.runtime.bundle.shortlist import Shortlist
 from edgenmt.runtime.search.constraints import Bans, standing_bans
 from edgenmt.runtime.search.stepper import BatchStepper, step_uploads
@@ -23,18 +23,18 @@ from edgenmt.runtime.text.tokenizer import Sentence, Tokenizer
 # In log-probability: well above rounding, and well below what a wrong weight or operator gives.
 TOLERANCES: dict[Precision, float] = {"fp32": 0.005, "fp16": 0.25, "int8": 0.75}
 # For a backend that takes any shape. Each axis is tried at 1 and at several other sizes.
-_SHAPES = (Shape(1, 1, 1), Shape(1, 5, 48), Shape(7, 3, 21), Shape(3, 8, 200), Shape(16, 1, 8))
+_SHAPES = (BatchShape(1, 1, 1), BatchShape(1, 5, 48), BatchShape(7, 3, 21), BatchShape(3, 8, 200), BatchShape(16, 1, 8))
 # Here each sentence has its own copy of the whole output matrix, so the batches are small.
-_SHORTLIST_SHAPES = (Shape(1, 1, 1), Shape(2, 3, 21), Shape(1, 5, 48))
+_SHORTLIST_SHAPES = (BatchShape(1, 1, 1), BatchShape(2, 3, 21), BatchShape(1, 5, 48))
 _BAN_WIDTHS = (2, 17, 65)  # TensorRT pads each of these to a shape of its own
 _TIE = 1e-5  # at the first step, all hypotheses of a sentence are the same
 # The parents of each step's hypotheses when a single sentence is checked, by the number of candidates asked for.
-_LONE_PARENTS = {1: ([0], [0], [0]), 4: ([0], [0, 0], [1, 0], [1, 1])}
+_SINGLE_SENTENCE_PARENTS = {1: ([0], [0], [0]), 4: ([0], [0, 0], [1, 0], [1, 1])}
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """How closely a backend reproduces PyTorch."""
+    """How closely a backend reproduces PyTorch's log-probabilities."""
 
     predictions: int
     same_best_token: int
@@ -71,19 +71,21 @@ def verify_backend(bundle: Bundle, name: str, settings: BackendSettings) -> Agre
     shortlisted = CpuBackend(bundle, _admitting_everything(shortlist, bundle), threads=1)
     gaps = {"the shortlist": measure_agreement(bundle, shortlisted, _SHORTLIST_SHAPES, shortlisted=True).largest_gap}
     if decoder := shortlisted.single_sentence_decoder:
-        gaps["single sentences"] = float(np.max([*_lone_gaps(bundle, shortlisted, decoder)]))
+        gaps["single sentences"] = float(np.max([*_single_sentence_gaps(bundle, shortlisted, decoder)]))
     return replace(agreement, gaps=agreement.gaps | gaps)
 
 
 def measure_agreement(
-    bundle: Bundle, backend: Backend, shapes: Sequence[Shape] = _SHAPES, shortlisted: bool = False
+    bundle: Bundle, backend: Backend, shapes: Sequence[BatchShape] = _SHAPES, shortlisted: bool = False
 ) -> Agreement:
-    """Force the samples through a backend at each of its fixed shapes, or at `shapes` if it has none.
+    """Run a bundle's samples on a backend by teacher forcing, and compare the scores with PyTorch's.
 
-    The backend must score the whole vocabulary. A `shortlisted` one normalises after the ban, which this undoes.
+    It uses the backend's fixed shapes, or `shapes` if there are none. The backend must score the whole vocabulary. A
+    `shortlisted` one normalises after banning tokens, which the comparison allows for.
     """
     samples = read_samples(bundle)
-    gaps, shortfalls = {}, list[float]()
+    gaps = {}
+    shortfalls: list[float] = []
     shapes = backend.fixed_shapes() or shapes
     for shape in shapes:
         batch = _fill_batch(samples, shape, backend.capacity(shape.beam).batch_tokens)
@@ -98,8 +100,8 @@ def measure_agreement(
     return Agreement(len(shortfalls), same_best, gaps, TOLERANCES[bundle.precision])
 
 
-def _fill_batch(samples: list[Sample], shape: Shape, max_tokens: int) -> list[Sample]:
-    """The longest samples that fit, repeated. For `char`, `max_tokens` bounds the distinct words of a batch."""
+def _fill_batch(samples: list[Sample], shape: BatchShape, max_tokens: int) -> list[Sample]:
+    """Fill a batch with the longest samples that fit it, repeated. `max_tokens` bounds their distinct words."""
     fitting = []
     for sample in sorted(samples, key=lambda sample: -len(sample["source_ids"])):
         if (length := len(sample["source_ids"])) <= min(shape.source, max_tokens):
@@ -109,16 +111,19 @@ def _fill_batch(samples: list[Sample], shape: Shape, max_tokens: int) -> list[Sa
 
 
 class _SentenceStep(NamedTuple):
-    """One sample at one step, as it is sent to a backend."""
+    """One decoder step of one sample, as it is sent to a backend."""
 
-    stored: Step
+    stored: SampleStep
     slots: dict[int, int]  # for each of the sample's slots that is run, the slot that it has in the backend's beam
     score: float  # so far, of every hypothesis
     banned: int | None  # a candidate, as stored: slot * vocabulary size + token
 
 
 class _ForcedBatch:
-    """Runs samples at any width of beam: a wider one has unused slots, and a narrower one leaves hypotheses out."""
+    """Runs a batch of samples by teacher forcing, and collects the differences from PyTorch's scores.
+
+    Any beam size will do: a wider one than the samples' has unused slots, and a narrower one leaves hypotheses out.
+    """
 
     def __init__(self, tokenizer: Tokenizer, samples: list[Sample], beam: int, shortlisted: bool) -> None:
         self.gaps: list[float] = []
@@ -130,7 +135,7 @@ class _ForcedBatch:
         self._shortlisted = shortlisted
 
     def run(self, decoding: Decoding, ban_widths: Sequence[int]) -> None:
-        """Every second step bans PyTorch's best token, in a list of each of these widths in turn."""
+        """Run every step of the samples. Odd steps ban PyTorch's best token, in ban lists of these lengths in turn."""
         width = len(self._samples[0]["steps"][0]["tokens"])
         used = np.linspace(0, self._beam - 1, min(width, self._beam), dtype=int).tolist()  # the last slot too
         lineages = [_lineages(sample)[: len(used)] for sample in self._samples]
@@ -171,7 +176,7 @@ class _ForcedBatch:
         return step_uploads(tokens, parents, scores, banned, spellings, min(CANDIDATES, 2 * self._beam))
 
     def _compare(self, sentence: _SentenceStep, ids: list[int], scores: list[float]) -> None:
-        """Each candidate must have the score that PyTorch gave it, and each rank the score of that rank."""
+        """Compare a backend's top-k for one sentence with PyTorch's, both by candidate and by rank."""
         best = sentence.stored["best"]
         listed = {
             sentence.slots[candidate // self._size] * self._size + candidate % self._size: sentence.score + score
@@ -186,12 +191,12 @@ class _ForcedBatch:
             self.shortfalls.append(ranked[0] - listed.get(ids[0], cut))
 
     def _check_attention(self, sample: Sample, attention: Floats, attended: Ints) -> None:
-        """The samples store no attention, but it must sum to 1 over the real tokens and peak where `attended` says."""
+        """Check that attention weights sum to 1 over the unpadded source, and peak at the `attended` position."""
         self.gaps += abs(attention[:, : len(sample["source_ids"])].sum(axis=1) - 1).tolist()
         self.gaps += (attention.max(axis=1) - attention[np.arange(len(attended)), attended]).tolist()
 
     def _spell(self, decoding: Decoding, hypotheses: list[int]) -> None:
-        """Compare the characters that are spelled from these hypotheses, one of each sample."""
+        """Compare the character decoder's choices with PyTorch's, starting from one hypothesis of each sample."""
         parents = np.array(hypotheses, np.int32)
         for position, steps in enumerate(zip(*(sample["spelling"] for sample in self._samples), strict=True)):
             characters = np.array([step["character"] for step in steps], np.int32)
@@ -202,7 +207,7 @@ class _ForcedBatch:
 
 
 def _lineages(sample: Sample) -> list[list[int]]:
-    """Each hypothesis's slot at every step. The first is the one that ends in the last slot, where spelling starts."""
+    """Follow back-pointers to each final hypothesis's beam slot at every step, starting with the last slot's."""
     lineages = [[slot] for slot in reversed(range(len(sample["steps"][0]["tokens"])))]
     for step in reversed(sample["steps"][1:]):
         for lineage in lineages:
@@ -210,27 +215,31 @@ def _lineages(sample: Sample) -> list[list[int]]:
     return lineages
 
 
-def _lone_gaps(bundle: Bundle, backend: Backend, single_sentence_decoder: SingleSentenceDecoder) -> Iterator[float]:
-    """How far the single-sentence graphs' scores are from the shortlist's step's, when both read the same tokens."""
+def _single_sentence_gaps(
+    bundle: Bundle, backend: Backend, single_sentence_decoder: SingleSentenceDecoder
+) -> Iterator[float]:
+    """Yield the score differences between the single-sentence graphs and the batched ones, for the same tokens."""
     tokenizer = bundle.tokenizer
     spellings = tokenizer.speller.target.spell([""]) if tokenizer.speller else None
     for source in map(_source_of, read_samples(bundle)):
         banned = standing_bans(source.ids, ban_unknown=False)
-        for count, steps in _LONE_PARENTS.items():
-            lone, tokens = single_sentence_decoder.decode(source, count, banned), [BOS]
+        for count, steps in _SINGLE_SENTENCE_PARENTS.items():
+            single = single_sentence_decoder.decode(source, count, banned)
+            tokens = [BOS]
             with backend.decode(tokenizer.pack_sources([source]), len(steps[-1])) as decoding:
                 batched = BatchStepper(decoding, Bans([banned], 0), 1, count, len(tokenizer.target.tokens), False)
                 for parents in steps:
                     hypotheses = (tokens * 2)[: len(parents)], parents, [0.0] * len(parents), spellings
-                    [(best, _, expected)], [(lone_best, _, found)] = batched.step(*hypotheses), lone.step(*hypotheses)
+                    [(best, _, expected)] = batched.step(*hypotheses)
+                    [(single_best, _, found)] = single.step(*hypotheses)
                     yield from (abs(one - other) for one, other in zip(expected, found, strict=True))
                     # A greedy step must be given its own best token, which a near tie may make another one.
-                    tokens = list(lone_best if count == 1 else best)
-            lone.release()
+                    tokens = list(single_best if count == 1 else best)
+            single.release()
 
 
 def _admitting_everything(shortlist: Shortlist, bundle: Bundle) -> Shortlist:
-    """A shortlist that gives every sample the whole vocabulary, so that its graphs must agree with PyTorch too."""
+    """Make a shortlist that gives every sample the whole vocabulary, so that its scores compare with PyTorch's."""
     others = sorted(set(range(len(bundle.tokenizer.target.tokens))) - set(shortlist.common))
     return Shortlist(shortlist.common, {sample["source_tokens"][0]: others for sample in read_samples(bundle)})
 
@@ -240,5 +249,5 @@ def _source_of(sample: Sample) -> Sentence:
 
 
 def _score_of(choice: int, ranking: Ranking) -> float:
-    """An unlisted choice scored at most what the last listed one did."""
+    """Return PyTorch's score for an id, or the lowest stored score, an upper bound, if it is not in the top-k."""
     return ranking["scores"][ranking["ids"].index(choice) if choice in ranking["ids"] else -1]

@@ -1,1 +1,1 @@
-"""Programs built on `Translator` alone."""
+"""The work behind the commands that take a bundle: translate, evaluate, build, bench, doctor, report and serve."""

@@ -12,7 +12,11 @@ from edgenmt.runtime.text.words import JOINER
 
 MAX_MAPS = 50
 
-_CELL, _LINE, _MARGIN, _LETTER = 22, 18, 12, 8  # in pixels; a letter is that wide in the 13-pixel monospace font
+# Sizes in pixels.
+_CELL = 22
+_LINE = 18
+_MARGIN = 12
+_LETTER = 8  # its width in the 13-pixel monospace font
 _CAPTION_COLUMNS = 38  # fits a phone
 _LONGEST_LABEL = 24
 _FAINTEST = 0.01
@@ -21,6 +25,8 @@ _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 class AttentionMaps:
+    """Collects the first translated sentences, and draws their attention as one SVG picture."""
+
     def __init__(self) -> None:
         self._sentences: list[tuple[str, Segment]] = []
         self.left_out = 0
@@ -30,7 +36,7 @@ class AttentionMaps:
         return len(self._sentences) == MAX_MAPS
 
     def add(self, source: str, result: Translation) -> None:
-        """Until `is_full`, `result` must have its attention."""
+        """Add the sentences of a translation. Until `is_full`, it must have been made with `return_attention`."""
         for segment in result.segments:
             if segment.source_tokens and self.is_full:
                 self.left_out += 1
@@ -54,6 +60,8 @@ class AttentionMaps:
 
 
 class _Canvas:
+    """SVG shapes that are laid out from top to bottom."""
+
     def __init__(self) -> None:
         self.shapes: list[str] = []
         self.width, self.top = 0, _MARGIN
@@ -80,7 +88,8 @@ class _Canvas:
         grid = f'x="{left}" y="{top}" width="{_CELL * len(columns)}" height="{_CELL * len(rows)}"'
         self.shapes.append(f'<rect {grid} fill="#f1f4f8"/>')
         for row, (label, weights) in enumerate(zip(rows, best.attention.tolist(), strict=True)):
-            y, style = top + _CELL * row, f' fill="{_SPELLED}" font-style="italic"' if row in best.spelled else ""
+            y = top + _CELL * row
+            style = f' fill="{_SPELLED}" font-style="italic"' if row in best.spelled else ""
             self.shapes.append(f'<text x="{left - 5}" y="{y + 15}" text-anchor="end"{style}>{_escape(label)}</text>')
             self.shapes += [
                 _cell(left + _CELL * column, y, weight, f"{label} ← {columns[column]}")
@@ -99,8 +108,10 @@ def _cell(x: int, y: int, weight: float, name: str) -> str:
 
 
 def _labels(tokens: Sequence[str], protected: Sequence[str]) -> Iterator[str]:
-    """A middle dot starts a piece that goes on with the word before it."""
-    spans, has_pieces, before = dict(zip(PLACEHOLDERS, protected, strict=False)), "▁" in "".join(tokens), "▁"
+    """Yield the label that a heat map shows for each token. A subword that continues a word starts with a dot."""
+    spans = dict(zip(PLACEHOLDERS, protected, strict=False))
+    has_pieces = "▁" in "".join(tokens)
+    before = "▁"
     for token in tokens:
         label = spans.get(token, token.lstrip("▁").strip(JOINER)) or "␣"
         if has_pieces and token[:1].isalpha() and before[-1:].isalpha():
@@ -114,7 +125,7 @@ def _width(text: str) -> int:
 
 
 def _widest(text: str) -> int:
-    """In columns."""
+    """Return the width of the widest character in a text, in monospace columns: 2 for East Asian ones, else 1."""
     return 1 + any(unicodedata.east_asian_width(character) in "WF" for character in text)
 
 

@@ -1,4 +1,7 @@
-"""Measures each backend in a process of its own, so that none inherits another's memory or loaded libraries."""
+"""`edgenmt bench`: measures latency, throughput, memory and energy.
+
+Each backend runs in a process of its own, so that none inherits another's memory or loaded libraries.
+"""
 
 import itertools
 import json
@@ -28,12 +31,28 @@ from edgenmt.runtime.options import DecodingOptions, Options
 from edgenmt.runtime.text.reserved import RESERVED_TOKENS
 from edgenmt.runtime.translator import Translator
 
+logger = logging.getLogger(__name__)
+
 _BULK_LINES = 2000
+_MADE_UP_LINES = 500
+_MADE_UP_TOKENS = range(4, 14)
+MADE_UP_LENGTH_CAP = 12  # a model can ramble on nonsense
+_COLUMNS = {  # a field of `Measurement`: its heading and format
+    "load_seconds": ("load s", ".2f"),
+    "p50_ms": ("p50 ms", ".2f"),
+    "p95_ms": ("p95 ms", ".2f"),
+    "sentences_per_second": ("sentences/s", ",.0f"),
+    "tokens_per_second": ("tokens/s", ",.0f"),
+    "peak_memory_mb": ("peak MB", ",.0f"),
+    "joules_per_sentence": ("J/sentence", ".4f"),
+}
 _CUDA_BACKENDS = ("tensorrt", "cuda")  # WebGPU does not tell which card it runs on
 
 
 @dataclass(frozen=True)
 class Measurement:
+    """The speed, memory and energy of one backend at one beam size."""
+
     load_seconds: float
     p50_ms: float
     p95_ms: float
@@ -47,11 +66,13 @@ class Measurement:
 def measure(
     bundle: Path, arguments: dict[str, Any], lines: list[str], options: Options, seconds: float, root: Path = Path("/")
 ) -> Measurement:
-    """Each of the two phases, one line at a time and many at once, lasts at least `seconds`."""
+    """Measure latency (one line at a time) and then throughput (many at once), each for at least `seconds`."""
     started = time.perf_counter()
     with Translator(bundle, **arguments) as translator:
         translator.warmup()
-        load_seconds, latencies, remaining = time.perf_counter() - started, list[float](), itertools.cycle(lines)
+        load_seconds = time.perf_counter() - started
+        latencies: list[float] = []
+        remaining = itertools.cycle(lines)
         translator.translate_batch(lines[:1], **options)  # a wide beam may need engines of its own
 
         end = time.perf_counter() + seconds
@@ -62,7 +83,9 @@ def measure(
         cuda_device = arguments.get("device_index", 0) if translator.backend in _CUDA_BACKENDS else None
         meter = PowerMeter(root, cuda_device)
         # A slow backend gets no more lines at once than it could finish in the time, one by one.
-        size, sentences, tokens = min(_BULK_LINES, len(latencies)), 0, 0
+        size = min(_BULK_LINES, len(latencies))
+        sentences = 0
+        tokens = 0
         with meter.measuring():
             started = time.perf_counter()
             while not sentences or time.perf_counter() - started < seconds:
@@ -88,24 +111,10 @@ def _peak_memory_mb() -> float | None:
     return None
 
 
-logger = logging.getLogger(__name__)
-
-_MADE_UP_LINES = 500
-_MADE_UP_TOKENS = range(4, 14)
-MADE_UP_LENGTH_CAP = 12  # a model can ramble on nonsense
-_COLUMNS = {  # a field of `Measurement`: its heading and format
-    "load_seconds": ("load s", ".2f"),
-    "p50_ms": ("p50 ms", ".2f"),
-    "p95_ms": ("p95 ms", ".2f"),
-    "sentences_per_second": ("sentences/s", ",.0f"),
-    "tokens_per_second": ("tokens/s", ",.0f"),
-    "peak_memory_mb": ("peak MB", ",.0f"),
-    "joules_per_sentence": ("J/sentence", ".4f"),
-}
-
-
 @dataclass(frozen=True)
 class BenchReport:
+    """The result of `edgenmt bench`: each backend's measurement, or the reason why it could not run."""
+
     text: str
     beam_size: int
     backends: dict[str, Measurement]
@@ -130,7 +139,7 @@ class BenchReport:
 
 
 class Workload(NamedTuple):
-    """The text that is timed, and for how long."""
+    """The lines that a benchmark translates, and how long it runs."""
 
     description: str
     lines: list[str]
@@ -138,8 +147,8 @@ class Workload(NamedTuple):
     seconds: float  # for latency, and again for throughput
 
 
-def make_workload(bundle: Bundle, file: Path | None, seconds: float, encoding: str | None = None) -> Workload:
-    """The lines of a file, or with None made-up ones."""
+def make_workload(bundle: Bundle, file: Path | None, seconds: float, encoding: str | None) -> Workload:
+    """Return a benchmark's lines: those of `file`, or made-up ones if that is None."""
     if not 0 < seconds < math.inf:
         raise InputError(f"--seconds is {seconds}; give a number above 0")
     lines = read_lines(file, encoding) if file else made_up_lines(bundle)
@@ -153,18 +162,12 @@ def make_workload(bundle: Bundle, file: Path | None, seconds: float, encoding: s
 
 
 def run_bench(
-    folder: Path,
-    file: Path | None,
-    backend: str | None,
-    beam_size: int,
-    seconds: float,
-    arguments: dict[str, Any],
-    encoding: str | None = None,
+    folder: Path, file: Path | None, backend: str | None, beam_size: int, seconds: float, arguments: dict[str, Any]
 ) -> BenchReport:
-    """Measure one backend, or with None each that works. `arguments` go to each `Translator`."""
+    """Benchmark the named backend, or each that works if `backend` is None. `arguments` go to each `Translator`."""
     DecodingOptions(beam_size=beam_size)
     bundle = Bundle(folder)
-    workload = make_workload(bundle, file, seconds, encoding)
+    workload = make_workload(bundle, file, seconds, arguments.get("encoding"))
     report = BenchReport(workload.description, beam_size, {}, {})
     for name in [backend] if backend else ["cpu"] if bundle.precision == "int8" else BACKENDS:
         try:
@@ -193,14 +196,14 @@ def measure_in_subprocess(folder: Path, arguments: dict[str, Any], workload: Wor
 
 
 def _measure_with_warnings(*arguments: Any) -> tuple[Measurement, list[str]]:
-    """Run `measure` in a child process, whose log would otherwise be lost."""
+    """Run `measure`, and also return the warnings that it logged, which a child process would otherwise lose."""
     with recording_log() as log:
         return measure(*arguments), [record.getMessage() for record in log if record.levelno >= logging.WARNING]
 
 
 @contextmanager
 def recording_log() -> Iterator[list[logging.LogRecord]]:
-    """A list that receives what edgenmt logs inside the block."""
+    """Yield a list that receives every record that edgenmt logs inside the block."""
     handler = BufferingHandler(capacity=sys.maxsize)
     logging.getLogger("edgenmt").addHandler(handler)
     try:
@@ -210,9 +213,11 @@ def recording_log() -> Iterator[list[logging.LogRecord]]:
 
 
 def made_up_lines(bundle: Bundle) -> list[str]:
-    """Random words of the vocabulary, since a bundle holds no sentences. `char` has only target words to draw on."""
-    tokenizer, shortlist, rng = bundle.tokenizer, bundle.read_shortlist(), random.Random(0)
-    vocabulary = tokenizer.target if tokenizer.speller else tokenizer.source
+    """Make lines of random words from the model's vocabulary, since a bundle holds no real sentences."""
+    tokenizer = bundle.tokenizer
+    shortlist = bundle.read_shortlist()
+    rng = random.Random(0)
+    vocabulary = tokenizer.target if tokenizer.speller else tokenizer.source  # `char` has no source words
     known = list(shortlist.translations if shortlist else []) or vocabulary.tokens[len(RESERVED_TOKENS) :]
     words = [token for token in known if token.lstrip("▁").isalpha()] or ["?"]
     return [vocabulary.join(rng.choices(words, k=rng.choice(_MADE_UP_TOKENS))) for _ in range(_MADE_UP_LINES)]

@@ -1,4 +1,4 @@
-"""Builds a bundle's TensorRT engines ahead of its first translation."""
+"""`edgenmt build`: builds a bundle's TensorRT engines ahead of its first translation."""
 
 import logging
 from pathlib import Path
@@ -26,6 +26,7 @@ def can_run_tensorrt() -> bool:
 
 
 def build_engines(folder: Path, limits: Limits, cache_dir: Path | None = None, device_index: int = 0) -> list[Path]:
+    """Build a bundle's missing TensorRT engines, and return the files of all of them."""
     require_whole("device_index", device_index, 0)
     bundle = Bundle(folder)
     bundle.require_gpu_precision()
@@ -43,6 +44,6 @@ def build_engines(folder: Path, limits: Limits, cache_dir: Path | None = None, d
     if gpu:
         # Only loading shows that an intact file is stale, and loading builds such a one again.
         TensorRtBackend(bundle, store, gpu).close()
-    if advice := bundle.slower_than_a_new_export().get("tensorrt"):
+    if advice := bundle.export_again_advice().get("tensorrt"):
         logger.warning(advice)
     return engines

@@ -1,4 +1,4 @@
-"""Finds out which backends work here, and whether they compute a bundle correctly."""
+"""`edgenmt doctor`: finds out which backends work here, and whether they compute a bundle correctly."""
 
 import json
 import math
@@ -27,6 +27,8 @@ _REMEDY = "use another backend, and send us what `edgenmt report BUNDLE` writes"
 
 @dataclass(frozen=True)
 class Finding:
+    """The outcome of one of the checks of `edgenmt doctor`."""
+
     status: Literal["ok", "unavailable", "failed"]
     detail: str
     gaps: dict[str, float | None] = field(default_factory=dict)  # from PyTorch, by what was run; None for NaN
@@ -34,7 +36,9 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Report:
+class Diagnosis:
+    """The result of `edgenmt doctor`: software versions, and a finding for the bundle and each backend."""
+
     ok: bool
     versions: dict[str, str | None]
     checks: dict[str, Finding]
@@ -50,9 +54,12 @@ class Report:
         return "\n".join([*versions, "", *checks, *(f"\nadvice: {advice}" for advice in self.advice)])
 
 
-def examine(folder: Path | None, settings: BackendSettings) -> Report:
+def examine(folder: Path | None, settings: BackendSettings) -> Diagnosis:
+    """Check every backend, and verify the bundle in `folder` on each if one is given."""
     require_whole("device_index", settings.device_index, 0)
-    versions, checks, bundle = describe_system(settings.device_index), {}, None
+    versions = describe_system(settings.device_index)
+    checks = {}
+    bundle = None
     if versions["onnxruntime"] and versions["onnxruntime-gpu"]:
         remedy = "run `pip uninstall onnxruntime onnxruntime-gpu`, then install one of them"
         checks["packages"] = Finding("failed", f"onnxruntime and onnxruntime-gpu overwrite each other; {remedy}")
@@ -64,11 +71,12 @@ def examine(folder: Path | None, settings: BackendSettings) -> Report:
         except BundleError as error:
             if not (folder / BUNDLE.index_file).exists():
                 raise  # a wrong path is the user's slip, and no finding
-            bundle, checks["bundle"] = None, Finding("failed", str(error))
+            bundle = None
+            checks["bundle"] = Finding("failed", str(error))
     checks |= {name: _examine_backend(name, bundle, settings) for name in BACKENDS}
     failed = any(finding.status == "failed" for finding in checks.values())
-    advice = list(bundle.slower_than_a_new_export().values()) if bundle else []
-    return Report(not failed and any(checks[name].status == "ok" for name in BACKENDS), versions, checks, advice)
+    advice = list(bundle.export_again_advice().values()) if bundle else []
+    return Diagnosis(not failed and any(checks[name].status == "ok" for name in BACKENDS), versions, checks, advice)
 
 
 def _examine_backend(name: str, bundle: Bundle | None, settings: BackendSettings) -> Finding:
@@ -100,7 +108,7 @@ def _examine_backend(name: str, bundle: Bundle | None, settings: BackendSettings
 
 
 def _translate(bundle: Bundle, name: str, settings: BackendSettings) -> None:
-    """Take text through a real `Translator`, one line and several, so that whatever it would refuse shows."""
+    """Translate one line and then several with a real `Translator`, to show any error that an application would get."""
     lines = made_up_lines(bundle)[:_BATCH_LINES]
     with Translator(
         bundle.folder, backend=name, device_index=settings.device_index, cache_dir=settings.cache_dir
@@ -113,7 +121,7 @@ _PACKAGES = ("edgenmt", "numpy", "cuda-bindings", "onnxruntime", "onnxruntime-gp
 
 
 def describe_system(device_index: int, root: Path = Path("/")) -> dict[str, str | None]:
-    """None stands for what is absent."""
+    """Return the names and versions of the board, GPU, driver and libraries, with None for what is absent."""
 
     def find(path: str, pattern: str) -> str | None:
         try:
@@ -146,7 +154,7 @@ def _describe_gpu(index: int) -> dict[str, str | None]:
 
 
 def _tensorrt_version() -> str | None:
-    """JetPack's comes from apt, so pip may not know it."""
+    """Return TensorRT's version from its module if that loads, since pip does not know of JetPack's copy."""
     try:
         return load_library(None).version
     except EdgeNMTError:

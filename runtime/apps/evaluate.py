@@ -1,4 +1,4 @@
-"""Scores translations against references with sacreBLEU."""
+"""`edgenmt evaluate`: scores translations against references with sacreBLEU."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

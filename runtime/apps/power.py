@@ -30,9 +30,9 @@ Reading = Callable[[], float | None]  # None when the sensor gives nothing
 
 
 class PowerMeter:
-    """Mean power during `measuring`: a Jetson's, or elsewhere that of the card with the CUDA index `cuda_device`.
+    """Measures the mean power drawn during `measuring()`: by a Jetson, or else by the card with index `cuda_device`.
 
-    `mean_watts` and `covers`, the hardware that drew them, stay None unless every reading succeeds.
+    `mean_watts`, and `covers`, which names the hardware that drew them, stay None unless every reading succeeds.
     """
 
     def __init__(self, root: Path = Path("/"), cuda_device: int | None = None) -> None:
@@ -54,7 +54,7 @@ class PowerMeter:
             yield
 
     def _start_on_card(self, cuda_device: int, stack: ExitStack) -> None:
-        """Measure through NVML until `stack` closes, if the card and its driver allow."""
+        """Measure a graphics card's power through NVML until `stack` closes, if the card and its driver allow."""
         try:
             nvml = import_module("pynvml")
         except ImportError:
@@ -78,7 +78,7 @@ class PowerMeter:
 
     @contextmanager
     def _counting(self, covers: str, read_joules: Reading) -> Iterator[None]:
-        """Read an energy counter before and after."""
+        """Measure mean power by reading an energy counter before and after the block."""
         before = read_joules()
         started = time.perf_counter()
         yield
@@ -89,7 +89,7 @@ class PowerMeter:
 
     @contextmanager
     def _sampling(self, covers: str, read_watts: Reading, delay: float = 0) -> Iterator[None]:
-        """Read the power at intervals in a thread, starting after `delay` seconds."""
+        """Measure mean power by sampling it on a thread during the block, starting after `delay` seconds."""
         samples: list[float | None] = []
         done = threading.Event()
 
@@ -118,7 +118,7 @@ class PowerMeter:
 
 
 def _find_jetson_monitor(root: Path) -> tuple[str, Reading] | None:
-    """What a Jetson's power monitors cover, and a function that reads them in watts."""
+    """Find a Jetson's power monitors, and return the hardware that they cover and a function that reads its watts."""
     rails: dict[str, list[Path]] = {}  # by label: the files of millivolts and milliamps
     board_inputs: list[list[Path]] = []  # each the file of microwatts
     for chip in sorted(root.glob("sys/bus/i2c/devices/*/hwmon/hwmon*")):
@@ -144,7 +144,7 @@ def _find_jetson_monitor(root: Path) -> tuple[str, Reading] | None:
 
 
 def _read_rails(rails: list[list[Path]]) -> float | None:
-    """Total watts. The numbers in each rail's files multiply to microwatts."""
+    """Return the total watts of a Jetson's power rails. The numbers in each rail's files multiply to microwatts."""
     try:
         return sum(math.prod(int(file.read_text()) for file in files) for files in rails) / 1e6
     except (OSError, ValueError):  # a channel that is switched off cannot be read

@@ -1,4 +1,4 @@
-"""Checks and measures a device in one go, for its owner to send to the maintainers."""
+"""`edgenmt report`: checks and measures a device in one go, for its owner to send to the maintainers."""
 
 import json
 import logging
@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from edgenmt.runtime.apps.bench import BenchReport, Workload, make_workload, measure_in_subprocess, recording_log
-from edgenmt.runtime.apps.doctor import Report, examine
+from edgenmt.runtime.apps.doctor import Diagnosis, examine
 from edgenmt.runtime.backends import BACKENDS, tensorrt
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.bundle.bundle import Bundle
@@ -19,11 +19,11 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class DeviceReport:
-    """What `doctor` found and `bench` measured. It holds none of the text that was translated."""
+    """The result of `edgenmt report`: `doctor`'s findings and `bench`'s figures, and none of the translated text."""
 
     ok: bool
     model: dict[str, object]
-    doctor: Report
+    doctor: Diagnosis
     engine_activation_bytes: dict[str, int] = field(default_factory=dict)  # by graph, as TensorRT states them
     bench: list[BenchReport] = field(default_factory=list)  # greedy, then with the default beam
     log: list[str] = field(default_factory=list)
@@ -38,8 +38,9 @@ class DeviceReport:
 def make_report(
     folder: Path, file: Path | None, seconds: float, settings: BackendSettings, encoding: str | None = None
 ) -> DeviceReport:
-    """Check every backend, then measure those that passed. A failure is reported, and only a wrong argument raises."""
-    workload, model = None, dict[str, object]()
+    """Verify every backend and benchmark those that pass. Failures go into the report; only a bad argument raises."""
+    workload = None
+    model: dict[str, object] = {}
     with suppress(BundleError):  # `examine` reports it
         bundle = Bundle(folder)
         workload = make_workload(bundle, file, seconds, encoding)  # first, so that a wrong argument builds no engine

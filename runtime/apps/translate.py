@@ -1,4 +1,4 @@
-"""Translates batches of lines into a file or standard output, as text or JSON Lines."""
+"""`edgenmt translate`: translates lines into a file or standard output, as text or JSON Lines."""
 
 import json
 import logging
@@ -27,7 +27,7 @@ _LINE_SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 def from_argument(text: str) -> str:
-    """Under an ASCII locale, as in many services, Python leaves the bytes of UTF-8 undecoded."""
+    """Decode a command-line argument as UTF-8. Under an ASCII locale, as in many services, Python does not."""
     return text.encode(errors="surrogateescape").decode(errors="surrogateescape")
 
 
@@ -39,7 +39,10 @@ def translate_stream(
     shows_output: bool,
     maps: AttentionMaps | None = None,
 ) -> Iterator[list[Translation]]:
-    """A file, or with None standard input. A bar would be in the way of results on the same terminal."""
+    """Translate a file, or standard input if `path` is None, and yield the results of each batch of lines.
+
+    `shows_output` says that the results go to the terminal, where a progress bar would be in their way.
+    """
     with open_file_or_pipe(path) as stream, FileProgress(stream, may_draw=not shows_output) as progress:
         batches = read_waiting_lines(stream, str(path or "standard input"), encoding)
         for results in translate_lines(translator, batches, options, maps):
@@ -50,7 +53,7 @@ def translate_stream(
 def translate_lines(
     translator: Translator, batches: Iterable[list[str]], options: Options, maps: AttentionMaps | None = None
 ) -> Iterator[list[Translation]]:
-    """Translate batch by batch, and log each warning with its line number."""
+    """Translate batches of lines, and log each warning with its line number."""
     done = 0
     for lines in batches:
         results = translator.translate_batch(lines, **options)
@@ -65,7 +68,10 @@ def translate_lines(
 
 @contextmanager
 def drawing_attention(path: Path | None) -> Iterator[AttentionMaps | None]:
-    """The file is opened first, so that a bad path shows before any work is done."""
+    """Yield a collector of attention maps, and write them to `path` when the block ends; or yield None for no path.
+
+    The file is opened first, so that a bad path shows before any work is done.
+    """
     if path is None:
         yield None
         return
@@ -79,7 +85,7 @@ def drawing_attention(path: Path | None) -> Iterator[AttentionMaps | None]:
 def _draw(
     translator: Translator, lines: list[str], results: list[Translation], options: Options, maps: AttentionMaps
 ) -> None:
-    """The few lines that are drawn are translated again, so that the rest need not carry their attention."""
+    """Add lines to the attention maps. The few that are drawn are translated again, so the rest carry no attention."""
     for line, result in zip(lines, results, strict=True):
         if result.segments and not maps.is_full:
             [result] = translator.translate_batch([line], **(options | Options(return_attention=True)))

@@ -1,4 +1,4 @@
-"""Chooses what runs a bundle's graphs."""
+"""Lists the backends that can run a bundle's graphs, and chooses and opens one."""
 
 import logging
 from importlib import import_module
@@ -21,7 +21,7 @@ _BEST_FIRST = ("tensorrt", "cuda", "cpu")
 
 
 def open_backend(name: str, bundle: Bundle, settings: BackendSettings) -> Backend:
-    """Never falls back."""
+    """Open the named backend for a bundle. If it cannot run, this raises, and never falls back to another."""
     if name not in BACKENDS:
         raise InputError(f"there is no backend {name!r}; use auto, {', '.join(BACKENDS)}")
     if name != "cpu":
@@ -32,14 +32,14 @@ def open_backend(name: str, bundle: Bundle, settings: BackendSettings) -> Backen
 
 
 def probe_backend(name: str, settings: BackendSettings) -> str:
-    """What the backend would run on. Raises as opening it would, but needs no bundle."""
+    """Describe the hardware that a backend would run on, or raise the error that opening it would. Needs no bundle."""
     with optional_imports(name):
         hardware: str = import_module(BACKENDS[name]).probe(settings)
     return hardware
 
 
 def choose_backend(name: str, bundle: Bundle, settings: BackendSettings) -> tuple[Backend, str]:
-    """The backend, and why it is the one."""
+    """Open the named backend, or for "auto" the best one that works. Returns it with the reason for the choice."""
     if name != "auto":
         return open_backend(name, bundle, settings), "asked for by name"
     if bundle.precision == "int8":

@@ -1,6 +1,7 @@
-"""What the search asks of a backend. A backend only runs graphs and holds their state."""
+"""The interface between the search and a backend. A backend only runs graphs and holds their state."""
 
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -12,6 +13,8 @@ from edgenmt.runtime.text.tokenizer import Sentence, TokenBatch
 
 
 class BackendSettings(NamedTuple):
+    """The arguments of `Translator` that a backend is opened with."""
+
     threads: int = 1
     device_index: int = 0
     cache_dir: Path | None = None
@@ -20,15 +23,15 @@ class BackendSettings(NamedTuple):
 
 
 class Capacity(NamedTuple):
-    """The most that one batch may hold."""
+    """The limits that a backend sets on the size of a batch."""
 
     sentences: int = sys.maxsize
     sentence_tokens: int = sys.maxsize
     batch_tokens: int = sys.maxsize  # padding included
-    batches: int = 1  # that are worth running at once
+    batches: int = 1  # how many are worth running at once, on threads
 
 
-class Shape(NamedTuple):
+class BatchShape(NamedTuple):
     """The size of a batch."""
 
     batch: int  # sentences
@@ -37,24 +40,31 @@ class Shape(NamedTuple):
 
 
 class Spelling(Protocol):
-    def spell_step(self, uploads: Arrays, first: bool) -> Arrays:
-        """Run the character decoder's step, and return its downloads.
+    """Runs the character decoder of a `char` model, which spells words that are not in the vocabulary."""
 
-        At a word's `first` character, its parent is a hypothesis of the last word step, counted across the batch.
-        After that it is a row of the previous call.
+    def spell_step(self, uploads: Arrays, first: bool) -> Arrays:
+        """Run the character decoder for one character of each word, and return the graph's outputs by name.
+
+        At the `first` character, `parents` index the hypotheses of the last word step, counted across the batch. After
+        that they index the rows of the previous call.
         """
 
 
 class Steps(Spelling, Protocol):
-    """The encoder's memory and the decoder's state for one batch of sentences."""
+    """Runs decoder steps for one batch of sentences, and holds the encoder's memory and the decoder's state."""
 
     def step(self, uploads: Arrays, with_requested: bool) -> Arrays:
-        """Run the decoder's step. `graphs.py` declares the uploads, the downloads and what comes on request."""
+        """Run the decoder step's graph on these inputs, and return its outputs by name, as `graphs.py` declares them.
+
+        `with_requested` adds the outputs that are downloaded only on request, such as attention weights.
+        """
 
 
 class Decoding(Steps, Protocol):
+    """Runs decoder steps for a batch from which finished sentences can be dropped."""
+
     def keep(self, rows: Indices) -> None:
-        """Go on with only these rows of the batch, in this order."""
+        """Drop finished sentences: go on with only these rows of the batch, in this order."""
 
 
 # The best continuations of one sentence's beam, best first: their tokens, parent slots and cumulative scores.
@@ -106,21 +116,29 @@ class SingleSentenceDecoder(Protocol):
         """
 
 
-class Backend(Protocol):
+class Backend(ABC):
+    """Runs a bundle's graphs on one kind of hardware. The defaults suit a backend that takes batches of any shape."""
+
     name: str
-    single_sentence_decoder: SingleSentenceDecoder | None
+    single_sentence_decoder: SingleSentenceDecoder | None = None
 
-    def capacity(self, beam_size: int) -> Capacity: ...
-
-    def fixed_shapes(self) -> list[Shape]:
-        """The shapes that batches are padded to, or none if the backend runs each batch at its own."""
-
+    @abstractmethod
     def decode(self, source: TokenBatch, beam_size: int) -> AbstractContextManager[Decoding]:
-        """Run the encoder. A step may ask for up to twice `beam_size` candidates.
+        """Run the encoder on a batch, and yield the object that runs its decoder steps.
 
-        On a GPU, other threads wait until the block ends.
+        A step may ask for up to twice `beam_size` candidates. On a GPU, other threads wait until the block ends.
         """
 
-    def warmup(self) -> None: ...
+    def capacity(self, beam_size: int) -> Capacity:
+        """Return the limits that batches must keep to at this beam size."""
+        return Capacity()
 
-    def close(self) -> None: ...
+    def fixed_shapes(self) -> list[BatchShape]:
+        """Return the shapes that the backend pads batches to. The list is empty if it does not pad."""
+        return []
+
+    def warmup(self) -> None:  # noqa: B027
+        """Do the backend's slow preparation now, if it needs any beyond running a first batch."""
+
+    def close(self) -> None:  # noqa: B027
+        """Free what the garbage collector would not, such as GPU buffers."""

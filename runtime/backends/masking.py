@@ -1,4 +1,4 @@
-"""Serves the search's shrinking batch from a device batch whose shape never changes."""
+"""Adapts the search's batch, which shrinks as sentences finish, to a GPU batch whose shape never changes."""
 
 from typing import Any
 
@@ -12,10 +12,13 @@ from edgenmt.runtime.text.tokenizer import TokenBatch
 
 
 class MaskedDecoding:
-    """Finished sentences and unused slots are computed and ignored, since moving state would cost more on a GPU."""
+    """Pads each decoder step's inputs to a fixed GPU batch, and picks the live sentences out of its outputs.
+
+    Finished sentences and unused beam slots are computed and ignored, since moving their state would cost more. `batch`
+    and `beam` are the device's sizes, which may be larger than the search's.
+    """
 
     def __init__(self, graph: Graph, steps: Steps, source: TokenBatch, batch: int, beam: int) -> None:
-        """`batch` and `beam` are the device's sizes, which may be larger than the search's."""
         self._graph = graph
         self._steps = steps
         self._device_sizes = {"batch": batch, "beam": beam}
@@ -47,5 +50,5 @@ class MaskedDecoding:
         return padded
 
     def _live_part(self, tensor: Tensor) -> tuple[Any, ...]:
-        """The index of the search's rows, slots and positions in one of the device's tensors."""
+        """Return the NumPy index that selects the unpadded, unfinished part of one of the device's tensors."""
         return self._rows, *(slice(self._live_sizes.get(str(axis))) for axis in tensor.axes[1:])

@@ -1,4 +1,4 @@
-"""A bundle: everything that a device needs to translate. docs/formats.md describes the files."""
+"""Opens a bundle: the folder of ONNX graphs and tokeniser that a device translates with. See docs/formats.md."""
 
 import hashlib
 import json
@@ -19,17 +19,17 @@ from edgenmt.runtime.bundle.storage import FolderFormat
 from edgenmt.runtime.errors import BundleError
 
 BUNDLE = FolderFormat("bundle", "manifest.json", 3, "edgenmt export", BundleError)
-LONE_ENCODER_FILE = "lone_encoder.part"
-LONE_GREEDY_STEP_FILE = "lone_greedy_step.part"
-LONE_BEAM_STEP_FILE = "lone_beam_step.part"
+SINGLE_ENCODER_FILE = "lone_encoder.part"
+SINGLE_GREEDY_STEP_FILE = "lone_greedy_step.part"
+SINGLE_BEAM_STEP_FILE = "lone_beam_step.part"
 SAMPLES_FILE = "samples.json"
-# The CPU's further graphs are stored without the weights that they share with an ordinary one.
-LENDERS = {
+# The graphs that only the CPU runs are stored without their large weights, which are read from these files.
+WEIGHT_SOURCES = {
     SHORTLIST_STEP_FILE: DECODER_STEP_FILE,
     TOKEN_ROWS_FILE: DECODER_STEP_FILE,
-    LONE_GREEDY_STEP_FILE: DECODER_STEP_FILE,
-    LONE_BEAM_STEP_FILE: DECODER_STEP_FILE,
-    LONE_ENCODER_FILE: ENCODER_FILE,
+    SINGLE_GREEDY_STEP_FILE: DECODER_STEP_FILE,
+    SINGLE_BEAM_STEP_FILE: DECODER_STEP_FILE,
+    SINGLE_ENCODER_FILE: ENCODER_FILE,
 }
 
 # Up to version 2, the step was written for backends to fold a table of gates of up to this many values.
@@ -39,6 +39,8 @@ Precision = Literal["fp32", "fp16", "int8"]
 
 
 class Bundle:
+    """An exported model on disk. Each file is checked against its checksum when it is read."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         if os.path.exists(folder / "checkpoint.json") and not os.path.exists(folder / BUNDLE.index_file):
@@ -57,6 +59,7 @@ class Bundle:
 
     @property
     def fingerprint(self) -> str:
+        """A hash that changes if any of the bundle's files does."""
         return hashlib.sha256(json.dumps(self._manifest, sort_keys=True).encode()).hexdigest()
 
     def has(self, name: str) -> bool:
@@ -71,13 +74,14 @@ class Bundle:
         return self._shortlist
 
     def read_graph(self, name: str) -> bytes:
-        if name not in LENDERS:
+        """Return a complete ONNX model, adding the shared weights if it is stored without them."""
+        if name not in WEIGHT_SOURCES:
             if name not in self._contents:
                 self._contents[name] = self.read_file(name)
             return self._contents[name]
-        lender = memoryview(self.read_graph(LENDERS[name]))
+        weight_source = memoryview(self.read_graph(WEIGHT_SOURCES[name]))
         try:
-            shared = [lender[start:end] for start, end in self._manifest["shared_weights"][name]]
+            shared = [weight_source[start:end] for start, end in self._manifest["shared_weights"][name]]
         except (KeyError, TypeError, ValueError):
             raise BUNDLE.damaged(self.folder / BUNDLE.index_file, "has no valid shared_weights") from None
         return b"".join([self.read_file(name), *shared])
@@ -86,8 +90,8 @@ class Bundle:
         if self.precision == "int8":
             raise BundleError(f"{self.folder} is int8, which is for CPUs; for a GPU, export it again with --fp16")
 
-    def slower_than_a_new_export(self) -> dict[str, str]:
-        """By backend, a message for the owner of an older bundle that exporting again would make faster there."""
+    def export_again_advice(self) -> dict[str, str]:
+        """Return, by backend, a message if this bundle is of an old format that is slower there than a new export."""
         causes = {}
         gates = len(self.tokenizer.target.tokens) * 4 * self.info.hidden_size
         if self.version < 3 and self.precision != "int8" and gates <= _MAX_FOLDED_VALUES:
@@ -104,7 +108,7 @@ class Bundle:
         return str(self._manifest["files"].get(name))
 
     def verify(self) -> int:
-        """Check every file against its checksum, and count them."""
+        """Check every file of the bundle against its checksum, and return the number of files."""
         for name in self._manifest["files"]:
             self.read_file(name)
         return len(self._manifest["files"])

@@ -1,10 +1,10 @@
-"""The tensors of each ONNX graph in a bundle. Export writes these, and every backend binds them by their role.
+"""Declares the input and output tensors of each ONNX graph in a bundle, for export and for every backend.
 
 To add a tensor to the step, declare it here, use or compute it in `export/`, and send or read it in `search/`.
 docs/formats.md says what each one holds.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Literal, NamedTuple
@@ -26,7 +26,7 @@ BANNED = -1e30
 UNUSED_SLOT = BANNED * 1e5
 
 Arrays = dict[str, NDArray[Any]]  # by tensor name
-Axes = tuple[str | int, ...]
+Axes = Sequence[str | int]  # a name is a dynamic axis
 
 
 def next_name(state: str) -> str:
@@ -35,7 +35,7 @@ def next_name(state: str) -> str:
 
 
 class Role(Enum):
-    """Where a tensor comes from and goes, which is all that a backend needs to know of it."""
+    """How a tensor moves between the host and the device, which is all that a backend needs to know of it."""
 
     UPLOAD = auto()  # an input from the host, at every run
     SIZE = auto()  # an input from the host that holds the length of the axis of the same name
@@ -50,14 +50,14 @@ class Tensor(NamedTuple):
 
     name: str
     role: Role
-    dtype: Literal["int32", "float32", "real"]  # "real" is fp16 in an fp16 bundle, and else fp32
-    axes: Axes  # a name is a dynamic axis
+    dtype: Literal["int32", "float32", "model_float"]  # the last is fp16 in an fp16 bundle, and else fp32
+    axes: Axes
     padding: float = 0  # what fills an upload's unused rows and slots where a backend's shapes are fixed
     since: int = 1  # the first bundle format version that has it
     initial: str = ""  # for a state input: the tensor of the preceding graph that it starts as, if not its namesake
 
     def shape(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
-        """Its shape, given the length of each dynamic axis."""
+        """Return the tensor's shape, given the length of each dynamic axis."""
         return tuple(sizes[axis] if isinstance(axis, str) else axis for axis in self.axes)
 
     @property
@@ -81,7 +81,7 @@ class Graph:
         return [tensor for tensor in self.outputs if tensor.role in roles]
 
     def axis_sizes(self, uploads: Arrays) -> dict[str, int]:
-        """The length that each dynamic axis has in these uploads."""
+        """Return the length that each dynamic axis has in these input arrays."""
         return {
             axis: size
             for tensor in self.inputs_of(Role.UPLOAD)
@@ -91,7 +91,7 @@ class Graph:
 
 
 class Graphs(NamedTuple):
-    """The graphs of one model. Only the CPU runs the last two, and only if the bundle has a shortlist."""
+    """The ONNX graphs of one model. Only the CPU runs the last two, and only if the bundle has a shortlist."""
 
     encoder: Graph
     step: Graph
@@ -106,15 +106,15 @@ class Graphs(NamedTuple):
 
 
 def step_tensors(info: ModelInfo) -> list[Tensor]:
-    """What the decoder step reads and writes, whether it scores the whole vocabulary or a shortlist."""
+    """Declare the tensors that the whole-vocabulary decoder step and the shortlist's step have in common."""
     hidden = info.hidden_size
     tensors = [
-        Tensor("keys", Role.MEMORY, "real", ("batch", hidden, "source")),
-        Tensor("values", Role.MEMORY, "real", ("batch", "source", hidden)),
-        Tensor("mask", Role.MEMORY, "real", ("batch", 1, "source")),
-        Tensor("h", Role.STATE, "real", ("batch", "beam", hidden)),
-        Tensor("c", Role.STATE, "real", ("batch", "beam", hidden)),
-        Tensor("o", Role.STATE, "real", ("batch", "beam", hidden)),
+        Tensor("keys", Role.MEMORY, "model_float", ("batch", hidden, "source")),
+        Tensor("values", Role.MEMORY, "model_float", ("batch", "source", hidden)),
+        Tensor("mask", Role.MEMORY, "model_float", ("batch", 1, "source")),
+        Tensor("h", Role.STATE, "model_float", ("batch", "beam", hidden)),
+        Tensor("c", Role.STATE, "model_float", ("batch", "beam", hidden)),
+        Tensor("o", Role.STATE, "model_float", ("batch", "beam", hidden)),
         Tensor("tokens", Role.UPLOAD, "int32", ("batch", "beam")),
         Tensor("parents", Role.UPLOAD, "int32", ("batch", "beam")),
         Tensor("scores", Role.UPLOAD, "float32", ("batch", "beam"), padding=UNUSED_SLOT),
@@ -129,15 +129,16 @@ def step_tensors(info: ModelInfo) -> list[Tensor]:
 
 
 def declare_graphs(info: ModelInfo, version: int) -> Graphs:
-    """The graphs of a model, in a bundle of this format version."""
-    hidden, spells = info.hidden_size, info.architecture == "char"
+    """Declare a model's graphs as they are in a bundle of this format version."""
+    hidden = info.hidden_size
+    spells = info.architecture == "char"
     shared = [tensor for tensor in step_tensors(info) if tensor.since <= version]
     whole_vocabulary = [
         Tensor("banned", Role.UPLOAD, "int32", ("batch", "beam", "bans")),
         Tensor("best_ids", Role.DOWNLOAD, "int32", ("batch", "count")),
     ]
     shortlist = [
-        Tensor("token_gates", Role.MEMORY, "real", ("vocabulary", 4 * hidden)),
+        Tensor("token_gates", Role.MEMORY, "model_float", ("vocabulary", 4 * hidden)),
         Tensor("own_rows", Role.MEMORY, "float32", ("batch", "own", hidden)),
         Tensor("column_mask", Role.UPLOAD, "float32", ("batch", "beam", "columns")),
         Tensor("best_columns", Role.DOWNLOAD, "int32", ("batch", "count")),
@@ -146,7 +147,7 @@ def declare_graphs(info: ModelInfo, version: int) -> Graphs:
         TOKEN_ROWS_FILE,
         (Tensor("tokens", Role.UPLOAD, "int32", ("tokens",)),),
         (
-            Tensor("gates", Role.DOWNLOAD, "real", ("tokens", 4 * hidden)),
+            Tensor("gates", Role.DOWNLOAD, "model_float", ("tokens", 4 * hidden)),
             Tensor("rows", Role.DOWNLOAD, "float32", ("tokens", hidden)),
         ),
     )
@@ -160,7 +161,7 @@ def declare_graphs(info: ModelInfo, version: int) -> Graphs:
 
 
 def encoder_uploads(source: TokenBatch) -> Arrays:
-    """A batch of sentences as the encoder's inputs."""
+    """Return a batch of source sentences as the encoder graph's input arrays, by name."""
     uploads: Arrays = {"source": source.ids, "lengths": source.lengths}
     if source.spellings is not None:
         uploads["spellings"] = source.spellings
@@ -168,7 +169,7 @@ def encoder_uploads(source: TokenBatch) -> Arrays:
 
 
 def _encoder(step: list[Tensor], spells: bool) -> Graph:
-    """The encoder writes the step's memory, and its state for a beam of one."""
+    """Declare the encoder graph. Its outputs are the decoder step's memory, and its first state for a beam of one."""
     inputs = [
         Tensor("source", Role.UPLOAD, "int32", ("batch", "source")),
         Tensor("lengths", Role.UPLOAD, "int32", ("batch",), padding=1),
@@ -180,7 +181,7 @@ def _encoder(step: list[Tensor], spells: bool) -> Graph:
 
 
 def _step(file: str, tensors: list[Tensor]) -> Graph:
-    """The step reorders its state itself, so the beam that it reads may be narrower than the one that it writes."""
+    """Declare a decoder step. It reorders the state itself, so the beam that it reads may be narrower than its own."""
     inputs, outputs = [], []
     for tensor in tensors:
         if tensor.role is Role.STATE:
@@ -194,10 +195,10 @@ def _step(file: str, tensors: list[Tensor]) -> Graph:
 
 
 def _char_step(hidden: int) -> Graph:
-    """Its state is shaped like the word decoder's `o`, so that spelling starts from that without leaving the device."""
-    state = [Tensor(name, Role.STATE, "real", ("batch", "beam", hidden), initial="o") for name in ("h", "c")]
+    """Declare the character decoder's step. Its state starts as the word decoder's `o`, without leaving the device."""
+    state = [Tensor(name, Role.STATE, "model_float", ("batch", "beam", hidden), initial="o") for name in ("h", "c")]
     uploads = [Tensor(name, Role.UPLOAD, "int32", ("words",)) for name in ("characters", "parents")]
-    next_state = [Tensor(next_name(tensor.name), Role.STATE, "real", ("words", 1, hidden)) for tensor in state]
+    next_state = [Tensor(next_name(tensor.name), Role.STATE, "model_float", ("words", 1, hidden)) for tensor in state]
     best = Tensor("next_characters", Role.DOWNLOAD, "int32", ("words",))
     return Graph(CHAR_DECODER_STEP_FILE, (*uploads, *state), (best, *next_state))
 

@@ -1,4 +1,4 @@
-"""The facts about a model that its checkpoint and its bundles both record."""
+"""A model's architecture, languages and sizes, which its checkpoint and its bundles both record."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -20,6 +20,7 @@ class ModelInfo:
 
 
 def read_model(folder_format: FolderFormat, folder: Path, index: Mapping[str, Any]) -> tuple[ModelInfo, Tokenizer]:
+    """Read a model's description and tokeniser from a checkpoint or a bundle."""
     for field in fields(ModelInfo):
         value = index.get(field.name)
         valid = value in get_args(field.type) if field.name == "architecture" else type(value) is field.type

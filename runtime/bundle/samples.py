@@ -1,4 +1,4 @@
-"""Made-up inputs with the scores that PyTorch gave them. A bundle stores them, so any backend can be checked."""
+"""The samples in a bundle: made-up inputs with PyTorch's scores, against which any backend can be verified."""
 
 import json
 from typing import TypedDict
@@ -9,14 +9,14 @@ CANDIDATES = 5  # compared at each step
 
 
 class Ranking(TypedDict):
-    """PyTorch's best choices, best first."""
+    """The top-k ids and scores that PyTorch gave at one decoder step, best first."""
 
     ids: list[int]
     scores: list[float]
 
 
-class Step(TypedDict):
-    """All but `best` have an entry for each slot of the beam."""
+class SampleStep(TypedDict):
+    """One decoder step of a sample: its inputs for each slot of the beam, and PyTorch's top-k over the whole beam."""
 
     tokens: list[int]
     words: list[str]
@@ -31,9 +31,11 @@ class SpellingStep(TypedDict):
 
 
 class Sample(TypedDict):
+    """A made-up source sentence, and the decoder steps that PyTorch ran for it."""
+
     source_ids: list[int]
     source_tokens: list[str]
-    steps: list[Step]
+    steps: list[SampleStep]
     spelling: list[SpellingStep]  # from the last slot of the last step; `char` only
 
 

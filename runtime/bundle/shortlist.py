@@ -1,4 +1,4 @@
-"""The target tokens worth scoring for a sentence: the common ones, and those that its own tokens translate to."""
+"""The lexical shortlist: the target tokens worth scoring for a sentence, which makes decoding on a CPU faster."""
 
 import json
 from collections.abc import Mapping
@@ -11,6 +11,8 @@ SHORTLIST_FILE = "shortlist.json"
 
 @dataclass(frozen=True)
 class Shortlist:
+    """The target tokens that are always scored, and the likely translations of each source token."""
+
     common: list[int]  # starts with the reserved ids, in order
     translations: Mapping[str, list[int]]  # by source token; none of them is common
 
@@ -25,7 +27,7 @@ class Shortlist:
 
 
 class OwnTokens:
-    """Finds what a sentence adds to the common tokens."""
+    """Finds the target tokens that a sentence adds to the shortlist: likely translations, and copies of its own."""
 
     def __init__(self, shortlist: Shortlist, target_tokens: list[str]) -> None:
         self._translations = shortlist.translations
@@ -37,6 +39,6 @@ class OwnTokens:
         own: set[int] = set()
         for token in sentence.tokens:
             own.update(self._translations.get(token, ()))
-            if token in self._copies:  # names and numbers are written as they are read
+            if token in self._copies:  # names and numbers are copied from the source
                 own.add(self._copies[token])
         return sorted(own)

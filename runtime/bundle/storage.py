@@ -1,4 +1,4 @@
-"""Checkpoints and bundles on disk: folders with a JSON index, which appear whole or not at all."""
+"""Stores checkpoints and bundles: folders with a JSON index of checksums, which are replaced atomically."""
 
 import ctypes
 import glob
@@ -15,39 +15,48 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from edgenmt.runtime.errors import InputError
+from edgenmt.runtime.errors import InputError, naming_write_errors
 
 _PLAIN_NAME = re.compile(r"\w[\w.-]*")
 # File managers leave these in a folder that was only looked at.
-_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+_FILE_MANAGER_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
 _CURRENT_FOLDER = -100  # AT_FDCWD
 _EXCHANGE = 2  # RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS
 Parsed = TypeVar("Parsed")
 
 
 def temporary_sibling(path: Path) -> Path:
-    """A free name on the same file system, so that renaming it to `path` is atomic."""
+    """Return an unused temporary name beside `path`, so that renaming it to `path` is atomic."""
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
 
 
+def write_durably(path: Path, content: bytes) -> None:
+    """Write a file, and wait until it is on the disk."""
+    with path.open("wb") as stream:
+        stream.write(content)
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
 def remove_leftovers(folder: Path) -> None:
-    """Delete the temporary siblings that a killed writer left."""
+    """Delete the temporary folders that a killed process left beside `folder` while it was writing it."""
     folder = folder.resolve()
     _recover_folder(folder)
-    for path in (_aside(folder), *folder.parent.glob(f".{glob.escape(folder.name)}.{'[0-9a-f]' * 8}.tmp")):
+    for path in (_backup_path(folder), *folder.parent.glob(f".{glob.escape(folder.name)}.{'[0-9a-f]' * 8}.tmp")):
         with suppress(OSError):
             # Renamed first, so that a writer which is still alive fails, and never publishes half a folder.
             shutil.rmtree(path.rename(temporary_sibling(folder)))
 
 
 def is_vacant(folder: Path) -> bool:
+    """Tell whether a folder is missing or empty."""
     _recover_folder(folder)
     return not folder.exists() or (folder.is_dir() and not _names_in(folder))
 
 
 @dataclass(frozen=True)
 class FolderFormat:
-    """One kind of folder. Its index names the kind, the format version and a checksum for each file."""
+    """Reads and writes one kind of model folder, whose JSON index has its format version and checksums."""
 
     kind: str
     index_file: str
@@ -56,6 +65,7 @@ class FolderFormat:
     error: type[InputError]
 
     def read_index(self, folder: Path) -> dict[str, Any]:
+        """Read a folder's index, and refuse a format version that is newer than this release."""
         index = self._read_any_version(folder)
         if index["format_version"] > self.version:
             raise self.error(
@@ -68,6 +78,7 @@ class FolderFormat:
         return index
 
     def read_file(self, folder: Path, index: Mapping[str, Any], name: str) -> bytes:
+        """Read one file of a folder, and check it against its checksum in the index."""
         if not (folder / name).is_file():  # reading a pipe or a device might never end
             raise self.damaged(folder / name, "is missing")
         try:
@@ -89,9 +100,10 @@ class FolderFormat:
         return self.error(f"{path} {fault}; copy the {self.kind} again, or make a new one with `{self.made_by}`")
 
     def check_destination(self, folder: Path, *, keep_others: bool = False) -> list[str]:
-        """Refuse, before any work, a place that cannot be written or that holds something else.
+        """Raise `InputError` if `folder` cannot be written, or if replacing it would delete something else.
 
-        With `keep_others`, what the user has put into a folder of this kind is returned by name, and not refused.
+        With `keep_others`, files that the user has put into a folder of this kind are allowed, and their names
+        returned.
         """
         folder = folder.resolve()
         parent = next(parent for parent in (*folder.parents, folder) if parent.exists())
@@ -117,23 +129,21 @@ class FolderFormat:
     def stage(
         self, folder: Path, fields: Mapping[str, Any], files: Mapping[str, bytes], *, keep_others: bool = False
     ) -> Iterator[Path]:
-        """Write the folder under a temporary name, and move it into place if the block raises nothing."""
+        """Write a folder under a temporary name, yield that, and move it into place if the block raises nothing."""
         others = self.check_destination(folder, keep_others=keep_others)
         folder = folder.resolve()
         checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
         index = {"format": f"edgenmt-{self.kind}", "format_version": self.version, **fields, "files": checksums}
         staged = temporary_sibling(folder)
-        staged.mkdir(parents=True)
         try:
-            for name, content in {**files, self.index_file: f"{json.dumps(index, indent=2)}\n".encode()}.items():
-                with (staged / name).open("wb") as stream:
-                    stream.write(content)
-                    stream.flush()
-                    os.fsync(stream.fileno())
-            for name in set(others) - set(files):
-                _carry_over(folder / name, staged / name)
-            yield staged
-            _replace_folder(staged, folder)
+            with naming_write_errors(folder):
+                staged.mkdir(parents=True)
+                for name, content in {**files, self.index_file: f"{json.dumps(index, indent=2)}\n".encode()}.items():
+                    write_durably(staged / name, content)
+                for name in set(others) - set(files):
+                    _carry_over(folder / name, staged / name)
+                yield staged
+                _replace_folder(staged, folder)
         finally:
             shutil.rmtree(staged, ignore_errors=True)
 
@@ -158,10 +168,11 @@ class FolderFormat:
 
 
 def _names_in(folder: Path) -> set[str]:
-    return {path.name for path in folder.iterdir()} - _LITTER
+    return {path.name for path in folder.iterdir()} - _FILE_MANAGER_FILES
 
 
 def _carry_over(old: Path, new: Path) -> None:
+    """Hard-link or copy a user's file or folder into the folder that replaces its parent."""
     if old.is_symlink():
         new.symlink_to(old.readlink())
     elif old.is_dir():
@@ -176,39 +187,40 @@ def _carry_over(old: Path, new: Path) -> None:
 
 
 def _replace_folder(new: Path, folder: Path) -> None:
-    """A kill at any moment leaves the old folder or the new one. The caller deletes whatever is left at `new`."""
+    """Move `new` to `folder`, so that a kill at any moment leaves one of them whole. The caller then deletes `new`."""
     _sync(new)
     if not folder.exists():
         new.rename(folder)
     elif not _exchange(new, folder):
         # A folder cannot be renamed over a full one, so the old one steps aside, to where a reader looks for it.
-        shutil.rmtree(_aside(folder), ignore_errors=True)
+        shutil.rmtree(_backup_path(folder), ignore_errors=True)
         try:
-            folder.rename(_aside(folder))
+            folder.rename(_backup_path(folder))
             new.rename(folder)
         finally:
             _recover_folder(folder)
     _sync(folder.parent)
     with suppress(OSError):
-        _aside(folder).rename(new)  # at once, so that half a folder is never there to be recovered
+        _backup_path(folder).rename(new)  # at once, so that half a folder is never there to be recovered
 
 
 def _recover_folder(folder: Path) -> None:
-    """Bring back a folder whose writer died between its two renames."""
+    """Restore a folder from its backup name, if a process died in the middle of replacing it."""
     if not folder.exists():
         with suppress(OSError, ValueError):
-            _aside(folder.resolve()).rename(folder.resolve())
+            _backup_path(folder.resolve()).rename(folder.resolve())
 
 
-def _aside(folder: Path) -> Path:
+def _backup_path(folder: Path) -> Path:
     return folder.with_name(f".{folder.name}.previous")
 
 
 def _exchange(first: Path, second: Path) -> bool:
-    """Swap two names in one step. Windows and network file systems cannot."""
+    """Swap two paths atomically. Returns False where that is not possible, as on Windows and network file systems."""
     if sys.platform == "win32":
         return False
-    library, paths = ctypes.CDLL(None), (os.fsencode(first), os.fsencode(second))
+    library = ctypes.CDLL(None)
+    paths = (os.fsencode(first), os.fsencode(second))
     if hasattr(library, "renameat2"):
         return not library.renameat2(_CURRENT_FOLDER, paths[0], _CURRENT_FOLDER, paths[1], _EXCHANGE)
     return hasattr(library, "renamex_np") and not library.renamex_np(*paths, _EXCHANGE)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from edgenmt.runtime.bundle.storage import temporary_sibling
-from edgenmt.runtime.errors import InputError
+from edgenmt.runtime.errors import InputError, naming_write_errors
 
 
 def _is_open_as(path: Path, descriptor: int) -> bool:
@@ -21,7 +21,16 @@ def _is_open_as(path: Path, descriptor: int) -> bool:
 
 @contextmanager
 def open_output(path: Path | None) -> Iterator[BinaryIO]:
-    """A file appears whole or not at all, so it may be the input too. A device or a pipe is written directly."""
+    """Open a command's output file, or standard output if `path` is None.
+
+    A file is replaced atomically when the block ends, so it may be the input too. A device or pipe is written directly.
+    """
+    with naming_write_errors(path or "standard output"), _open_stream(path) as stream:
+        yield stream
+
+
+@contextmanager
+def _open_stream(path: Path | None) -> Iterator[BinaryIO]:
     # /dev/stdout may lead to a file that the shell is appending to, which replacing would erase.
     if path is None or _is_open_as(path, 1):
         yield sys.stdout.buffer

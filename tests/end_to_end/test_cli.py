@@ -97,14 +97,14 @@ def test_head_ends_it_quietly(int8_starter_bundle, tmp_path):
         assert process.stderr.read() == b""
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_ends_it_quietly_and_leaves_no_output(int8_starter_bundle, tmp_path, number):
     command = [*CLI, "translate", int8_starter_bundle, "--backend", "cpu", "--output", tmp_path / "out"]
     with subprocess.Popen(
         command,
         stdin=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # nohup and background jobs ignore some
     ) as process:
         process.stdin.write(b"Tengo un perro.\n")
         process.stdin.flush()
@@ -113,6 +113,36 @@ def test_a_signal_ends_it_quietly_and_leaves_no_output(int8_starter_bundle, tmp_
         process.send_signal(number)
         assert (process.stderr.read().strip(), process.wait()) == (b"", 128 + number)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_hangup_is_ignored_under_nohup(int8_starter_bundle):
+    command = ["nohup", *CLI, "translate", int8_starter_bundle]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+        for _ in range(2):
+            process.stdin.write(b"Tengo un perro.\n")
+            assert process.stdout.readline() == b"I have a dog.\n"
+            process.send_signal(signal.SIGHUP)
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize("command", ["export", "translate", "attention"])
+def test_a_full_disk_is_reported_with_the_path_and_leaves_nothing(int8_starter_bundle, tmp_path, command):
+    out = tmp_path / "out.svg"
+    arguments = {
+        "export": ["export", STARTER, "--out", out],
+        "translate": ["translate", int8_starter_bundle, "Tengo un perro. " * 100, "--output", out],
+        "attention": ["translate", int8_starter_bundle, "Tengo un perro.", "--attention", out, "--output", os.devnull],
+    }[command]
+    with_files_of_512_bytes = ["sh", "-c", 'ulimit -f 1 && exec "$@"', "sh", sys.executable, "-B", ROOT / "cli.py"]
+    assert_one_line_error(edgenmt(*arguments, status=1, command=with_files_of_512_bytes), f"cannot write {out}: ")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs Linux's device that is always full")
+def test_a_full_standard_output_is_reported_in_one_line(int8_starter_bundle):
+    into_full_device = ["sh", "-c", 'exec "$@" > /dev/full', "sh", *CLI]
+    done = edgenmt("translate", int8_starter_bundle, "Hola.", status=1, command=into_full_device)
+    assert_one_line_error(done, "cannot write standard output: No space left on device")
 
 
 def test_a_long_file_shows_progress_on_a_terminal(int8_starter_bundle, tmp_path):

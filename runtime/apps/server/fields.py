@@ -13,7 +13,7 @@ from starlette.formparsers import MultiPartException
 from starlette.requests import Request
 from starlette.types import Message
 
-from edgenmt.runtime.apps.server.refusal import Refusal
+from edgenmt.runtime.errors import InputError
 
 BODY_SECONDS = 30
 _MAX_FIELDS = 10_000
@@ -24,15 +24,16 @@ _LIST_NAME = re.compile(r"q\[\d*\]")
 
 
 async def read_fields(request: Request, max_bytes: int) -> dict[str, object]:
-    """The body wins over the query string. In a form, `q` is a list if it is repeated or written `q[]`."""
+    """Return a request's fields by name. A field in the body overrides the same one in the query string."""
     try:
         body = await asyncio.wait_for(_read_body(request, max_bytes), BODY_SECONDS)
     except asyncio.TimeoutError:
-        raise Refusal(f"the body did not arrive within {BODY_SECONDS} seconds; send all of its length") from None
+        raise InputError(f"the body did not arrive within {BODY_SECONDS} seconds; send all of its length") from None
     query = request.scope["query_string"]
     if len(query) > max_bytes:
         raise _too_large(max_bytes)
-    fields, kind = _urlencoded(query) if query else {}, request.headers.get("content-type", "").lower()
+    fields = _urlencoded(query) if query else {}
+    kind = request.headers.get("content-type", "").lower()
     if not body:
         return fields
     if kind.startswith("multipart/form-data"):
@@ -42,7 +43,8 @@ async def read_fields(request: Request, max_bytes: int) -> dict[str, object]:
 
 
 async def _read_body(request: Request, max_bytes: int) -> bytes:
-    chunks, size = [], 0
+    chunks = []
+    size = 0
     async for chunk in request.stream():
         if (size := size + len(chunk)) <= max_bytes:
             chunks.append(chunk)
@@ -53,12 +55,12 @@ async def _read_body(request: Request, max_bytes: int) -> bytes:
     return b"".join(chunks)
 
 
-def _too_large(max_bytes: int) -> Refusal:
-    return Refusal(f"the request has over {max_bytes:,} bytes; send it in parts, or raise --max-body-bytes")
+def _too_large(max_bytes: int) -> InputError:
+    return InputError(f"the request has over {max_bytes:,} bytes; send it in parts, or raise --max-body-bytes")
 
 
-def _not_utf8() -> Refusal:
-    return Refusal("the request is not valid UTF-8; encode its text as that")
+def _not_utf8() -> InputError:
+    return InputError("the request is not valid UTF-8; send its text in that encoding")
 
 
 def _json(body: bytes) -> dict[str, object]:
@@ -68,9 +70,9 @@ def _json(body: bytes) -> dict[str, object]:
         raise _not_utf8() from None
     except (ValueError, RecursionError) as error:
         place = f" at character {error.pos:,}" if isinstance(error, json.JSONDecodeError) else ""
-        raise Refusal(f"the body is not valid JSON{place}; write it with a JSON library") from None
+        raise InputError(f"the body is not valid JSON{place}; write it with a JSON library") from None
     if not isinstance(fields, dict):
-        raise Refusal('the body is not a JSON object; send {"q": ..., "source": ..., "target": ...}')
+        raise InputError('the body is not a JSON object; send {"q": ..., "source": ..., "target": ...}')
     return fields
 
 
@@ -80,7 +82,7 @@ def _urlencoded(content: bytes) -> dict[str, object]:
     except UnicodeDecodeError:
         raise _not_utf8() from None
     except ValueError:
-        raise Refusal(f"the form has over {_MAX_FIELDS:,} fields; send a list as JSON") from None
+        raise InputError(f"the form has over {_MAX_FIELDS:,} fields; send a list as JSON") from None
     return _gather(pairs)
 
 
@@ -88,7 +90,7 @@ async def _multipart(request: Request, body: bytes) -> dict[str, object]:
     async def replay() -> Message:
         return {"type": "http.request", "body": body}
 
-    malformed = Refusal("the multipart body is malformed; check its boundary, or send JSON")
+    malformed = InputError("the multipart body is malformed; check its boundary, or send JSON")
     boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary", b"")
     if b"--%s--" % boundary not in body:  # the parser would drop an unfinished part
         raise malformed
@@ -106,8 +108,10 @@ async def _multipart(request: Request, body: bytes) -> dict[str, object]:
 
 
 def _gather(pairs: Iterable[tuple[str, str]]) -> dict[str, object]:
+    """Turn a form's name-value pairs into fields. `q` becomes a list if it is repeated or written `q[]`."""
     fields: dict[str, object] = {}
-    texts, is_list = [], False
+    texts = []
+    is_list = False
     for name, value in pairs:
         if name == "q" or _LIST_NAME.fullmatch(name):
             texts.append(value)

@@ -1,4 +1,4 @@
-"""Starts the server, and stops it once the work in hand is done."""
+"""Starts the HTTP server, and shuts it down once the requests in hand are answered."""
 
 import asyncio
 import ipaddress
@@ -29,6 +29,8 @@ _LAST_REPLY_SECONDS = 5  # a client that never reads its reply must not prevent 
 
 
 class _Server(uvicorn.Server):
+    """A uvicorn server that cancels translations which are still running at the end of its shutdown period."""
+
     def __init__(self, config: uvicorn.Config, scheduler: Scheduler) -> None:
         super().__init__(config)
         self._scheduler = scheduler
@@ -39,7 +41,7 @@ class _Server(uvicorn.Server):
 
 
 def run_server(bundles: Sequence[Path], settings: ServerSettings, arguments: Mapping[str, Any]) -> None:
-    """`arguments` are those of each `Translator`."""
+    """Load the bundles and serve them until SIGTERM or Ctrl-C. `arguments` go to each `Translator`."""
     # uvicorn handles these while it runs, and raises them again when it has finished.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(0))
@@ -79,7 +81,7 @@ def run_server(bundles: Sequence[Path], settings: ServerSettings, arguments: Map
 
 
 def _listen(host: str, port: int) -> socket.socket:
-    """Before the models load, so that a taken port shows at once and early callers wait instead of failing."""
+    """Open the listening socket. Doing so before the models load shows a taken port at once, and lets callers queue."""
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, TypeError) as error:

@@ -1,11 +1,11 @@
-"""LibreTranslate's request and reply."""
+"""The request and the reply of LibreTranslate's `/translate` route."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from edgenmt.runtime.apps.server.refusal import Refusal
 from edgenmt.runtime.assembly import alternatives
+from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.options import Options, TextFormat
 from edgenmt.runtime.results import Translation
 
@@ -14,6 +14,8 @@ _MAX_ALTERNATIVES = 20
 
 @dataclass(frozen=True, slots=True)
 class Query:
+    """The validated fields of a translation request."""
+
     texts: list[str]
     is_list: bool
     source: str
@@ -24,12 +26,12 @@ class Query:
     @classmethod
     def parse(cls, fields: Mapping[str, object]) -> "Query":
         if (q := fields.get("q")) is None:
-            raise Refusal("q is missing; give the text to translate")
+            raise InputError("q is missing; give the text to translate")
         texts: list[Any] = q if isinstance(q, list) else [q]
         if not all(isinstance(text, str) for text in texts):
-            raise Refusal("q has the wrong type; give a string or a list of strings")
+            raise InputError("q has the wrong type; give a string or a list of strings")
         if (kind := fields.get("format")) not in (None, "", "text", "html"):
-            raise Refusal("format is unknown; give text or html")
+            raise InputError("format is unknown; give text or html")
         source, target = _language(fields, "source"), _language(fields, "target")
         return cls(texts, texts is q, source, target, "html" if kind == "html" else "text", _alternatives(fields))
 
@@ -38,7 +40,7 @@ class Query:
         return Options(format=self.format, beam_size=max(beam_size, wanted), num_hypotheses=wanted)
 
     def reply(self, results: Sequence[Translation], source_language: str) -> dict[str, object]:
-        """Each field is shaped like `q`."""
+        """Return the JSON fields of the reply. Each is a list if the request's `q` was one."""
         columns: dict[str, Sequence[object]] = {"translatedText": [result.text for result in results]}
         if self.source.lower() == "auto":
             columns["detectedLanguage"] = [
@@ -57,7 +59,9 @@ class Query:
 
 def _language(fields: Mapping[str, object], name: str) -> str:
     if not (isinstance(code := fields.get(name), str) and code):
-        raise Refusal(f"{name} is {'missing' if code in (None, '') else 'not a string'}; give a code from /languages")
+        raise InputError(
+            f"{name} is {'missing' if code in (None, '') else 'not a string'}; give a code from /languages"
+        )
     return code
 
 
@@ -69,4 +73,4 @@ def _alternatives(fields: Mapping[str, object]) -> int:
         for count in range(_MAX_ALTERNATIVES + 1):
             if value in (count, str(count)) and not isinstance(value, bool):
                 return count
-    raise Refusal(f"alternatives is out of range; give a whole number from 0 to {_MAX_ALTERNATIVES}")
+    raise InputError(f"alternatives is out of range; give a whole number from 0 to {_MAX_ALTERNATIVES}")

@@ -1,4 +1,4 @@
-"""The HTTP routes."""
+"""The server's HTTP routes, and the status codes that errors become."""
 
 import asyncio
 import json
@@ -21,7 +21,6 @@ from edgenmt.runtime.apps.server.access import require_key, require_origin
 from edgenmt.runtime.apps.server.fields import read_fields
 from edgenmt.runtime.apps.server.models import Models
 from edgenmt.runtime.apps.server.protocol import Query
-from edgenmt.runtime.apps.server.refusal import Refusal
 from edgenmt.runtime.apps.server.scheduler import Job, Scheduler
 from edgenmt.runtime.apps.server.settings import ServerSettings
 from edgenmt.runtime.errors import BackendError, InputError, TranslationTimeoutError
@@ -43,15 +42,17 @@ _PAGE_HEADERS = {
 def make_app(models: Models, scheduler: Scheduler, settings: ServerSettings, is_loopback: bool) -> Starlette:
     translation = _TranslationRoute(models, scheduler, settings, settings.host if is_loopback else None)
     routes = [
-        Route("/translate", partial(translation.answer, draws=False), methods=["POST"]),
-        Route("/translate/", partial(translation.answer, draws=False), methods=["POST"]),  # few clients follow a 307
-        Route("/page/translate", partial(translation.answer, draws=True), methods=["POST"]),
-        Route("/languages", _fixed(json.dumps(models.languages()).encode()), methods=["GET", "POST"]),
-        Route("/health", _fixed(b'{"status":"ok"}')),
+        Route("/translate", partial(translation.answer, with_attention=False), methods=["POST"]),
+        Route(
+            "/translate/", partial(translation.answer, with_attention=False), methods=["POST"]
+        ),  # few clients follow a 307
+        Route("/page/translate", partial(translation.answer, with_attention=True), methods=["POST"]),
+        Route("/languages", _static(json.dumps(models.languages()).encode()), methods=["GET", "POST"]),
+        Route("/health", _static(b'{"status":"ok"}')),
     ]
     for path, (name, media_type) in _PAGE.items():
         content = files("edgenmt.runtime.apps.server").joinpath(name).read_bytes()
-        routes.append(Route(path, _fixed(content, media_type, _PAGE_HEADERS)))
+        routes.append(Route(path, _static(content, media_type, _PAGE_HEADERS)))
     cors = Middleware(CORSMiddleware, settings.allowed_origins, allow_methods=["GET", "POST"], allow_headers=["*"])
     return Starlette(
         routes=routes,
@@ -61,14 +62,19 @@ def make_app(models: Models, scheduler: Scheduler, settings: ServerSettings, is_
 
 
 class _TranslationRoute:
-    def __init__(self, models: Models, scheduler: Scheduler, settings: ServerSettings, own_host: str | None) -> None:
-        self._models, self._scheduler, self._settings, self._own_host = models, scheduler, settings, own_host
+    """Answers translation requests: checks access, picks the model, and waits for the scheduler."""
 
-    async def answer(self, request: Request, draws: bool) -> Response:
+    def __init__(self, models: Models, scheduler: Scheduler, settings: ServerSettings, own_host: str | None) -> None:
+        self._models = models
+        self._scheduler = scheduler
+        self._settings = settings
+        self._own_host = own_host
+
+    async def answer(self, request: Request, with_attention: bool) -> Response:
         try:
-            return await self._translate(request, draws)
-        except Refusal as refusal:
-            return _error(str(refusal), refusal.status)
+            return await self._translate(request, with_attention)
+        except HTTPException as error:
+            return _error(error.detail, error.status_code)
         except InputError as error:
             return _error(str(error), 400)
         except TranslationTimeoutError:
@@ -81,22 +87,24 @@ class _TranslationRoute:
             logger.error(f"a request failed: {cause}\n{''.join(traceback.format_tb(error.__traceback__))}")
             return _error(f"translation failed ({cause}); see the server's log", 500)
 
-    async def _translate(self, request: Request, draws: bool) -> Response:
+    async def _translate(self, request: Request, with_attention: bool) -> Response:
         settings = self._settings
         fields = await read_fields(request, settings.max_body_bytes)
         require_origin(settings.allowed_origins, request.headers, self._own_host)
         require_key(settings.api_key, fields)
         query = Query.parse(fields)
-        translator, options = self._models.find(query.source, query.target), query.options(settings.beam_size)
-        if draws:
+        translator = self._models.find(query.source, query.target)
+        options = query.options(settings.beam_size)
+        if with_attention:
             options["return_attention"] = True
         job = self._scheduler.submit(translator, query.texts, options)
         if not job.is_long:
-            return _reply(query, await job.future, translator.source_language, draws)
+            return _reply(query, await job.future, translator.source_language, with_attention)
         results = await self._unless_dropped(job, request)
-        return await asyncio.to_thread(_reply, query, results, translator.source_language, draws)
+        return await asyncio.to_thread(_reply, query, results, translator.source_language, with_attention)
 
     async def _unless_dropped(self, job: Job, request: Request) -> list[Translation]:
+        """Wait for a job's results, and withdraw the job if its client disconnects first."""
         dropped = asyncio.ensure_future(request.receive())  # after the body, only a disconnection can come
         await asyncio.wait((job.future, dropped), return_when=asyncio.FIRST_COMPLETED)
         dropped.cancel()
@@ -106,9 +114,9 @@ class _TranslationRoute:
         return job.future.result()
 
 
-def _reply(query: Query, results: list[Translation], source_language: str, draws: bool) -> Response:
+def _reply(query: Query, results: list[Translation], source_language: str, with_attention: bool) -> Response:
     reply = query.reply(results, source_language)
-    if draws:
+    if with_attention:
         maps = AttentionMaps()
         for text, result in zip(query.texts, results, strict=True):
             maps.add(text, result)
@@ -116,9 +124,11 @@ def _reply(query: Query, results: list[Translation], source_language: str, draws
     return Response(json.dumps(reply, ensure_ascii=False), media_type="application/json")
 
 
-def _fixed(
+def _static(
     content: bytes, media_type: str = "application/json", headers: Mapping[str, str] | None = None
 ) -> Callable[[Request], Awaitable[Response]]:
+    """Make a route handler that always gives the same response."""
+
     async def answer(request: Request) -> Response:
         return Response(content, media_type=media_type, headers=headers)
 

@@ -1,4 +1,4 @@
-"""Runs requests on threads. Those that wait together become one batch, and nothing ever waits for company."""
+"""Schedules translation requests on threads. Requests that are waiting are batched; none waits for a batch to fill."""
 
 import asyncio
 import math
@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
-from edgenmt.runtime.apps.server.refusal import Refusal
+from starlette.exceptions import HTTPException
+
 from edgenmt.runtime.options import IS_CANCELLED, Options
 from edgenmt.runtime.results import Translation
 from edgenmt.runtime.translator import Translator
@@ -22,6 +23,8 @@ Outcome = list[Translation] | Exception
 
 @dataclass(slots=True, eq=False)
 class Job:
+    """One request's texts and options, and the future that receives their translations."""
+
     translator: Translator
     texts: list[str]
     options: Options
@@ -34,47 +37,51 @@ class Job:
 
 
 class Scheduler:
-    """Long requests have a queue and a thread of their own, so a document never holds up a sentence."""
+    """Runs translation jobs. Long ones have a queue and a thread of their own, so no document delays a sentence."""
 
     def __init__(self, workers: int, max_queue: int) -> None:
-        self._short, self._long = _Lane(workers, max_queue), _Lane(1, max(1, max_queue // _LONG_QUEUE_SHARE))
+        self._short = _WorkerPool(workers, max_queue)
+        self._long = _WorkerPool(1, max(1, max_queue // _LONG_QUEUE_SHARE))
 
     def submit(self, translator: Translator, texts: list[str], options: Options) -> Job:
         size = sum(map(len, texts)) + _TEXT_CHARACTERS * len(texts)
         job = Job(translator, texts, options, size, asyncio.get_running_loop().create_future())
-        self._lane(job).put(job)
+        self._pool(job).put(job)
         return job
 
     def withdraw(self, job: Job) -> None:
+        """Cancel a job, whether it is queued or running."""
         job.future.cancel()
-        self._lane(job).remove(job)
+        self._pool(job).remove(job)
 
     def give_up(self) -> None:
-        """From now on, every job fails at once with `TranslationTimeoutError`."""
+        """Make every running and future job fail at once with `TranslationTimeoutError`, for shutting down."""
         self._short.has_given_up = self._long.has_given_up = True
 
     def close(self) -> None:
         self.give_up()
-        for lane in (self._short, self._long):
-            lane.close()
+        for pool in (self._short, self._long):
+            pool.close()
 
-    def _lane(self, job: Job) -> "_Lane":
+    def _pool(self, job: Job) -> "_WorkerPool":
         return self._long if job.is_long else self._short
 
 
-class _Lane:
-    """Only the event loop touches the queue, so there is no lock."""
+class _WorkerPool:
+    """A queue of jobs and the threads that run them. Only the event loop touches the queue, so there is no lock."""
 
     def __init__(self, workers: int, max_queue: int) -> None:
-        self._waiting, self._max_queue = deque[Job](), max_queue
+        self._waiting: deque[Job] = deque()
+        self._max_queue = max_queue
         # A stack, since the thread that ran last is likeliest to have a warm cache. One pool would take turns.
         self._workers = [ThreadPoolExecutor(1) for _ in range(workers)]
-        self._idle, self._jobs_running = self._workers.copy(), 0
+        self._idle = self._workers.copy()
+        self._jobs_running = 0
         self.has_given_up = False
 
     def put(self, job: Job) -> None:
         if len(self._waiting) >= self._max_queue + len(self._idle):
-            raise Refusal("too many requests are waiting; try again shortly", 429)
+            raise HTTPException(429, "too many requests are waiting; try again shortly")
         self._waiting.append(job)
         # After the other requests that were read in this turn of the loop.
         job.future.get_loop().call_soon(self._dispatch)
@@ -90,18 +97,21 @@ class _Lane:
 
     def _dispatch(self) -> None:
         while self._waiting and self._idle:
-            worker, batch = self._idle.pop(), self._take()
+            worker = self._idle.pop()
+            batch = self._take()
             self._jobs_running += len(batch)
             worker.submit(self._serve, worker, batch)
 
     def _take(self) -> list[Job]:
-        """The oldest job, and those that can share its batch.
+        """Remove the next batch from the queue: the oldest job, and others with its model and options.
 
-        A thread that took more than its share would leave the others with small batches, which are the slow ones.
+        A thread that took more than an even share would leave the others with small batches, which are the slow ones.
         """
         share = math.ceil((len(self._waiting) + self._jobs_running) / len(self._workers))
         first = self._waiting.popleft()
-        batch, room, others = [first], _SHORT_CHARACTERS - first.size, deque[Job]()
+        batch = [first]
+        room = _SHORT_CHARACTERS - first.size
+        others: deque[Job] = deque()
         for job in self._waiting:
             fits = len(batch) < share and job.size <= room
             if fits and job.translator is first.translator and job.options == first.options:
@@ -113,7 +123,7 @@ class _Lane:
         return batch
 
     def _serve(self, worker: ThreadPoolExecutor, batch: list[Job]) -> None:
-        """Runs on the worker's thread."""
+        """Translate a batch of jobs on a worker's thread, and hand the outcomes to the event loop."""
         future = batch[0].future  # only a long job is withdrawn, and it is alone in its batch
         token = IS_CANCELLED.set(lambda: self.has_given_up or future.cancelled())
         outcomes = _run(batch)

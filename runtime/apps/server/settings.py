@@ -1,4 +1,4 @@
-"""What a server can be told."""
+"""The server's settings, which are the flags of `edgenmt serve`, and their validation."""
 
 import os
 import re

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 import onnxruntime
 
-from edgenmt.runtime.backends.base import BackendSettings, Capacity, Decoding, Shape, SingleSentenceDecoder
+from edgenmt.runtime.backends.base import Backend, BackendSettings, Capacity, Decoding
 from edgenmt.runtime.backends.onnxruntime.sessions import (
     CpuSteps,
     GraphSession,
@@ -15,9 +15,9 @@ from edgenmt.runtime.backends.onnxruntime.sessions import (
     load_graph,
     probe_provider,
 )
-from edgenmt.runtime.backends.onnxruntime.shortlist import PackedStateSession, ShortlistedSteps, Shortlister
-from edgenmt.runtime.backends.onnxruntime.single_sentence import LoneSentences, LoneSessions
-from edgenmt.runtime.bundle.bundle import LONE_BEAM_STEP_FILE, LONE_ENCODER_FILE, LONE_GREEDY_STEP_FILE, Bundle
+from edgenmt.runtime.backends.onnxruntime.shortlist import LoadedShortlist, PackedStateSession, ShortlistedSteps
+from edgenmt.runtime.backends.onnxruntime.single_sentence import CpuSingleSentenceDecoder, SingleSentenceSessions
+from edgenmt.runtime.bundle.bundle import SINGLE_BEAM_STEP_FILE, SINGLE_ENCODER_FILE, SINGLE_GREEDY_STEP_FILE, Bundle
 from edgenmt.runtime.bundle.graphs import Graph, encoder_uploads
 from edgenmt.runtime.bundle.shortlist import Shortlist
 from edgenmt.runtime.text.tokenizer import TokenBatch
@@ -41,12 +41,15 @@ def _open_session(graph: bytes, options: onnxruntime.SessionOptions) -> Session:
 
 
 def _open_planned(graph: bytes, options: onnxruntime.SessionOptions) -> Session:
-    """A lone sentence's tensors are few and small, so one planned block from the system's allocator is quickest."""
-    options.enable_mem_pattern, options.enable_cpu_mem_arena = True, False
+    """Open a single-sentence graph. Its tensors are few and small, so a memory plan is quicker than an arena."""
+    options.enable_mem_pattern = True
+    options.enable_cpu_mem_arena = False
     return _open_session(graph, options)
 
 
-class CpuBackend:
+class CpuBackend(Backend):
+    """The `cpu` backend. Given a shortlist, it scores only that, and has a fast path for single sentences."""
+
     name = "cpu"
 
     def __init__(self, bundle: Bundle, shortlist: Shortlist | None, threads: int) -> None:
@@ -58,34 +61,24 @@ class CpuBackend:
         self._char_step = load(graphs.char_step) if graphs.char_step else None
         # A step's matmuls are too small to divide, so each thread takes a batch of its own.
         self._threads = threads
-        self._shortlister = None
-        self.single_sentence_decoder: SingleSentenceDecoder | None = None
+        self._shortlist = None
         if shortlist is None:
             self._step = load(graphs.step)
             return
         self._step = load(graphs.shortlist_step, GraphSession if bundle.version >= 3 else PackedStateSession)
-        self._shortlister = Shortlister(shortlist, bundle.tokenizer.target.tokens, load(graphs.token_rows))
+        self._shortlist = LoadedShortlist(shortlist, bundle.tokenizer.target.tokens, load(graphs.token_rows))
         if bundle.version >= 2:
-            files = LONE_ENCODER_FILE, LONE_GREEDY_STEP_FILE, LONE_BEAM_STEP_FILE
+            files = SINGLE_ENCODER_FILE, SINGLE_GREEDY_STEP_FILE, SINGLE_BEAM_STEP_FILE
             encoder, greedy_step, beam_step = (load_graph(bundle, name, _open_planned) for name in files)
-            sessions = LoneSessions(encoder, greedy_step, beam_step, self._char_step)
-            self.single_sentence_decoder = LoneSentences(sessions, self._shortlister, bundle.tokenizer)
+            sessions = SingleSentenceSessions(encoder, greedy_step, beam_step, self._char_step)
+            self.single_sentence_decoder = CpuSingleSentenceDecoder(sessions, self._shortlist, bundle.tokenizer)
 
     def capacity(self, beam_size: int) -> Capacity:
         return Capacity(max(1, _BATCH_HYPOTHESES // beam_size), sys.maxsize, _BATCH_TOKENS, self._threads)
 
-    def fixed_shapes(self) -> list[Shape]:
-        return []
-
     def decode(self, source: TokenBatch, beam_size: int) -> "nullcontext[Decoding]":
         encoded: Resident = {}
         self._encoder.run(encoder_uploads(source), encoded)
-        if self._shortlister is None:
+        if self._shortlist is None:
             return nullcontext(CpuSteps(self._step, self._char_step, encoded))
-        return nullcontext(ShortlistedSteps(self._step, self._char_step, encoded, self._shortlister, source, beam_size))
-
-    def warmup(self) -> None:
-        """Do nothing: ONNX Runtime needs no preparation beyond the first batch."""
-
-    def close(self) -> None:
-        """Do nothing: the sessions are freed with the last reference to them."""
+        return nullcontext(ShortlistedSteps(self._step, self._char_step, encoded, self._shortlist, source, beam_size))

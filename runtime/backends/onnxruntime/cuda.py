@@ -1,4 +1,4 @@
-"""ONNX Runtime's CUDA provider."""
+"""The `cuda` backend: runs a bundle on ONNX Runtime's CUDA provider."""
 
 import sys
 from contextlib import redirect_stdout
@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 import onnxruntime
 
 from edgenmt.runtime.backends.base import BackendSettings
-from edgenmt.runtime.backends.onnxruntime.iobinding import BoundBackend
+from edgenmt.runtime.backends.onnxruntime.iobinding import GpuBackend
 from edgenmt.runtime.backends.onnxruntime.sessions import OpenSession, Session, one_line_errors, probe_provider
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.errors import BackendError, MissingExtraError, install_command
@@ -23,8 +23,8 @@ def probe(settings: BackendSettings) -> str:
     return f"CUDA device {settings.device_index}"
 
 
-def load(bundle: Bundle, settings: BackendSettings) -> BoundBackend:
-    return BoundBackend("cuda", settings.device_index, bundle, _opener(settings.device_index))
+def load(bundle: Bundle, settings: BackendSettings) -> GpuBackend:
+    return GpuBackend("cuda", settings.device_index, bundle, _opener(settings.device_index))
 
 
 def _opener(device_index: int) -> OpenSession:
@@ -33,10 +33,10 @@ def _opener(device_index: int) -> OpenSession:
             "this onnxruntime has no CUDA provider; run `pip uninstall onnxruntime onnxruntime-gpu`, "
             f"then {install_command('gpu')}"
         )
-    # CUDA and cuDNN from their wheels are not on the loader's path. Its complaints must stay out of the translation.
+    # CUDA and cuDNN from their wheels are not on the loader's path. What this prints must stay out of the output.
     with redirect_stdout(sys.stderr):
         onnxruntime.preload_dlls()
-    # TF32 would round fp32 products to 10 bits.
+    # TF32 would round the inputs of fp32 matmuls to 10 bits.
     provider = _PROVIDER, {"device_id": device_index, "use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
 
     def open_session(graph: bytes, options: onnxruntime.SessionOptions) -> Session:

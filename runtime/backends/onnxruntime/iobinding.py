@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from edgenmt.runtime.backends.base import Capacity, Shape, SingleSentenceDecoder
+from edgenmt.runtime.backends.base import Backend
 from edgenmt.runtime.backends.masking import MaskedDecoding
 from edgenmt.runtime.backends.onnxruntime.sessions import (
     GraphSession,
@@ -21,26 +21,18 @@ from edgenmt.runtime.bundle.graphs import Arrays, Graph, encoder_uploads
 from edgenmt.runtime.text.tokenizer import TokenBatch
 
 
-class BoundBackend:
+class GpuBackend(Backend):
     """The `cuda` or `webgpu` backend. `name` is also ONNX Runtime's name for the device."""
-
-    single_sentence_decoder: SingleSentenceDecoder | None = None
 
     def __init__(self, name: str, device_index: int, bundle: Bundle, open_session: OpenSession) -> None:
         def load(graph: Graph) -> GraphSession:
-            return _BoundSession(graph, load_graph(bundle, graph.file, open_session), name, device_index)
+            return _GpuSession(graph, load_graph(bundle, graph.file, open_session), name, device_index)
 
         self.name = name
         self.encoder = load(bundle.graphs.encoder)
         self.step = load(bundle.graphs.step)
         self.char_step = load(bundle.graphs.char_step) if bundle.graphs.char_step else None
         self._lock = threading.Lock()
-
-    def capacity(self, beam_size: int) -> Capacity:
-        return Capacity()
-
-    def fixed_shapes(self) -> list[Shape]:
-        return []
 
     @contextmanager
     def decode(self, source: TokenBatch, beam_size: int) -> Iterator[MaskedDecoding]:
@@ -50,15 +42,9 @@ class BoundBackend:
             steps = SessionSteps(self.step, self.char_step, encoded)
             yield MaskedDecoding(self.step.graph, steps, source, len(source.lengths), beam_size)
 
-    def warmup(self) -> None:
-        """Do nothing: ONNX Runtime needs no preparation beyond the first batch."""
 
-    def close(self) -> None:
-        """Do nothing: the sessions are freed with the last reference to them."""
-
-
-class _BoundSession(GraphSession):
-    """A session on a GPU, whose memory and state stay there between runs."""
+class _GpuSession(GraphSession):
+    """An ONNX Runtime session on a GPU, which keeps the encoder's memory and the decoder's state there between runs."""
 
     def __init__(self, graph: Graph, session: Session, device: str, device_index: int) -> None:
         super().__init__(graph, session)

@@ -20,7 +20,7 @@ Resident = dict[str, Any]  # memory and state by tensor name: arrays on a CPU, d
 
 
 class GraphSession:
-    """A session on the CPU, which runs its graph as `graphs.py` declares it."""
+    """An ONNX Runtime session on the CPU, which binds its inputs and outputs by their roles in `graphs.py`."""
 
     def __init__(self, graph: Graph, session: Session) -> None:
         self.graph = graph
@@ -33,19 +33,19 @@ class GraphSession:
         self._on_request = [tensor.name for tensor in graph.outputs_of(Role.ON_REQUEST)]
 
     def run(self, uploads: Arrays, resident: Resident, with_requested: bool = False) -> Arrays:
-        """Run once and return the downloads. New memory and state go into `resident`."""
+        """Run the graph, store its new memory and state in `resident`, and return its other outputs by name."""
         downloads = self._downloads + self._on_request if with_requested else self._downloads
         outputs = self._execute(uploads, resident, self._written, downloads)
         resident.update(zip(self._read_as, outputs, strict=False))
         return dict(zip(downloads, outputs[len(self._written) :], strict=True))
 
     def _execute(self, uploads: Arrays, resident: Resident, written: list[str], downloads: list[str]) -> list[Any]:
-        """The outputs named in `written`, followed by those in `downloads`."""
+        """Run the session, and return the outputs named in `written`, followed by those named in `downloads`."""
         return self._run(written + downloads, resident | uploads, None)
 
 
 class SessionSpelling:
-    """The character decoder's state while words are spelled. Only a `char` model has a `char_step`."""
+    """Runs a `char` model's character decoder on ONNX Runtime, and holds its state. Others have no `char_step`."""
 
     def __init__(self, char_step: GraphSession | None) -> None:
         self._char_step = char_step
@@ -61,7 +61,7 @@ class SessionSpelling:
 
 
 class SessionSteps(SessionSpelling):
-    """The decoder's memory and state for one batch of sentences, on any provider."""
+    """Runs decoder steps for one batch on any ONNX Runtime provider, and holds their memory and state."""
 
     def __init__(self, step: GraphSession, char_step: GraphSession | None, encoded: Resident) -> None:
         super().__init__(char_step)
@@ -72,6 +72,20 @@ class SessionSteps(SessionSpelling):
         return self._step.run(uploads, self.resident, with_requested)
 
 
+class CpuSteps(SessionSteps):
+    """Runs decoder steps for one batch on the CPU, where finished sentences are dropped from the state arrays."""
+
+    def keep(self, rows: Indices) -> None:
+        # The search fills the gaps with the last rows, so most rows stay where they are.
+        moved = np.flatnonzero(rows != np.arange(len(rows)))
+        origins = rows[moved]
+        for tensor in self._step.graph.inputs_of(Role.MEMORY, Role.STATE):
+            if tensor.axes[0] == "batch":
+                array = self.resident[tensor.name]
+                array[moved] = array[origins]
+                self.resident[tensor.name] = array[: len(rows)]
+
+
 def load_graph(bundle: Bundle, name: str, open_session: OpenSession) -> Session:
     graph = bundle.read_graph(name)
     with one_line_errors(f"load {bundle.folder / name}"):
@@ -79,13 +93,13 @@ def load_graph(bundle: Bundle, name: str, open_session: OpenSession) -> Session:
 
 
 def direct_run(session: Session) -> Callable[[list[str], dict[str, Any], None], list[Any]]:
-    """`session.run` without its checks in Python, which take a tenth of a step for one sentence."""
+    """Return a session's `run` without its argument checks in Python, which cost a single sentence a tenth."""
     run: Callable[[list[str], dict[str, Any], None], list[Any]] = getattr(session, "_sess", session).run
     return run
 
 
 def probe_provider(open_session: OpenSession) -> None:
-    """Run one operator: a provider can be listed, and even load, without a working device."""
+    """Run a tiny graph to prove that an execution provider works: one can be listed, and load, with no device."""
     from onnxruntime.datasets import get_example
 
     with open(get_example("sigmoid.onnx"), "rb") as graph, one_line_errors("run a test graph"):
@@ -108,6 +122,7 @@ def _session_options() -> onnxruntime.SessionOptions:
 def one_line_errors(
     action: str, remedy: str = "upgrade it, or send us what `edgenmt report BUNDLE` writes"
 ) -> Iterator[None]:
+    """Turn any error of ONNX Runtime into a one-line `BackendError` that names the action and the remedy."""
     try:
         yield
     except BackendError:
@@ -115,15 +130,3 @@ def one_line_errors(
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         cause = " ".join(str(error).split())
         raise BackendError(f"onnxruntime {onnxruntime.__version__} cannot {action} ({cause}); {remedy}") from error
-
-
-class CpuSteps(SessionSteps):
-    def keep(self, rows: Indices) -> None:
-        # The search fills the gaps with the last rows, so most rows stay where they are.
-        moved = np.flatnonzero(rows != np.arange(len(rows)))
-        origins = rows[moved]
-        for tensor in self._step.graph.inputs_of(Role.MEMORY, Role.STATE):
-            if tensor.axes[0] == "batch":
-                array = self.resident[tensor.name]
-                array[moved] = array[origins]
-                self.resident[tensor.name] = array[: len(rows)]

@@ -1,4 +1,4 @@
-"""Steps on the CPU that score only each sentence's shortlist. To the search, every other token is banned."""
+"""Decoder steps on the CPU that score only each sentence's shortlist. To the search, other tokens are banned."""
 
 import mmap
 from collections.abc import Collection
@@ -18,7 +18,7 @@ _MAX_BYTES = 64 << 20  # a larger vocabulary's tables start afresh when they fil
 
 
 class Tables(NamedTuple):
-    """Indexed by token id. Rows that are never written take no memory."""
+    """Each target token's LSTM gates and output weights, indexed by id. Rows that are never filled take no memory."""
 
     gates: NDArray[Any]
     rows: Floats
@@ -26,6 +26,8 @@ class Tables(NamedTuple):
 
 
 class TokenRows:
+    """Caches the LSTM gates and output weights of target tokens, computed when a shortlist first needs them."""
+
     def __init__(self, session: GraphSession, common: Ints, vocabulary_size: int) -> None:
         self._session = session
         self._common = common
@@ -33,7 +35,7 @@ class TokenRows:
         self._tables = self._new_tables()
 
     def covering(self, tokens: Collection[int]) -> Tables:
-        """Tables that hold these tokens and the common ones. Two threads at worst write the same row twice."""
+        """Return tables that are filled for these tokens and the common ones. Two threads at worst fill a row twice."""
         tables = self._tables
         if not tables.filled.issuperset(tokens):
             if len(tables.filled) * (tables.gates[0].nbytes + tables.rows[0].nbytes) > _MAX_BYTES:
@@ -60,8 +62,8 @@ class TokenRows:
         return np.frombuffer(pages, rows.dtype).reshape(self._size, -1)
 
 
-class Shortlister:
-    """A bundle's shortlist, in the form that all batches share."""
+class LoadedShortlist:
+    """A bundle's shortlist with its cache of token rows, which all batches share."""
 
     def __init__(self, shortlist: Shortlist, target_tokens: list[str], token_rows: GraphSession) -> None:
         self.size = len(target_tokens)
@@ -71,9 +73,9 @@ class Shortlister:
 
 
 class ShortlistedSteps(CpuSteps):
-    """Presents the shortlist's step as the ordinary one.
+    """Runs the shortlist's decoder step behind the interface of the whole-vocabulary one.
 
-    That graph counts in columns, the common tokens and then a sentence's own, so bans and candidates are converted
+    The graph numbers tokens by column (the common tokens, then a sentence's own), so bans and candidates are converted
     between columns and token ids. Every other tensor passes through.
     """
 
@@ -82,28 +84,29 @@ class ShortlistedSteps(CpuSteps):
         step: GraphSession,
         char_step: GraphSession | None,
         encoded: Resident,
-        lister: Shortlister,
+        shortlist: LoadedShortlist,
         source: TokenBatch,
         beam: int,
     ) -> None:
-        lists = [lister.own_tokens(sentence) or [PAD] for sentence in source.sentences]
+        lists = [shortlist.own_tokens(sentence) or [PAD] for sentence in source.sentences]
         own = pad_rows(lists)  # (batch, own)
-        tables = lister.token_rows.covering(set[int]().union(*lists))
+        tables = shortlist.token_rows.covering(set[int]().union(*lists))
         encoded |= {"token_gates": tables.gates, "own_rows": tables.rows.take(own, axis=0)}
         super().__init__(step, char_step, encoded)
 
-        batch, common = len(own), len(lister.common_ids)
+        batch = len(own)
+        common = len(shortlist.common_ids)
         ids = np.empty((batch, beam, common + own.shape[1]), np.int32)
-        ids[:, :, :common] = lister.common_ids
+        ids[:, :, :common] = shortlist.common_ids
         ids[:, :, common:] = own[:, None]
         self._tokens = ids[:, 0]  # (sentences, columns)
         if beam > 1:
-            ids += np.arange(0, beam * lister.size, lister.size, dtype=np.int32)[:, None]
+            ids += np.arange(0, beam * shortlist.size, shortlist.size, dtype=np.int32)[:, None]
         self._ids = ids.ravel()
         self._ids_per_sentence = beam * ids.shape[2]
         self._padding = None if own.all() else (self._tokens == PAD)[:, None] * np.float32(BANNED)
         self._sentences = np.arange(batch, dtype=np.int32)[:, None]  # of each row; finished ones stay in the tables
-        self._size = lister.size
+        self._size = shortlist.size
         self._columns: Ints | None = None
         self._last_banned: Ints | None = None
         self._mask: Floats
@@ -148,7 +151,7 @@ class ShortlistedSteps(CpuSteps):
 
 
 class PackedStateSession(GraphSession):
-    """Runs the shortlist's step of bundle versions 1 and 2, whose state is one tensor, as if it were today's."""
+    """Adapts the shortlist's step of bundle formats 1 and 2, whose state is one tensor, to the current one."""
 
     def _execute(self, uploads: Arrays, resident: Resident, written: list[str], downloads: list[str]) -> list[Any]:
         inputs = resident | uploads

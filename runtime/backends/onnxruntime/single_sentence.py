@@ -1,4 +1,4 @@
-"""Decodes a sentence on its own, on the CPU and over its shortlist.
+"""The CPU's fast path for a single sentence, which decodes over its shortlist.
 
 Each step's weights push all other code out of the cache, so even a small NumPy call costs microseconds here. Tensors
 therefore stay bound to fixed buffers, which `struct` reads and writes.
@@ -17,7 +17,7 @@ from onnxruntime import OrtValue
 from edgenmt.runtime.arrays import Floats, Ints
 from edgenmt.runtime.backends.base import BatchTopK
 from edgenmt.runtime.backends.onnxruntime.sessions import GraphSession, Session, SessionSpelling
-from edgenmt.runtime.backends.onnxruntime.shortlist import Shortlister
+from edgenmt.runtime.backends.onnxruntime.shortlist import LoadedShortlist
 from edgenmt.runtime.bundle.graphs import BANNED, Arrays
 from edgenmt.runtime.text.reserved import EOS, RESERVED_TOKENS, UNK
 from edgenmt.runtime.text.tokenizer import Sentence, Tokenizer
@@ -28,7 +28,7 @@ MAX_TOKENS = 200
 _TYPES = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16, "tensor(float)": np.float32}
 
 
-class LoneSessions(NamedTuple):
+class SingleSentenceSessions(NamedTuple):
     encoder: Session
     greedy_step: Session
     beam_step: Session
@@ -36,6 +36,8 @@ class LoneSessions(NamedTuple):
 
 
 class BoundStep(NamedTuple):
+    """A decoder step's graph, bound to input and output buffers for one source length and beam size."""
+
     binding: Any
     run: Any  # with `bound`, `run_with_iobinding` without its checks in Python
     bound: Any
@@ -47,9 +49,9 @@ class BoundStep(NamedTuple):
 
 
 class Buffers:
-    """Serves one sentence at a time."""
+    """The tensors that the single-sentence graphs are bound to. One set serves one sentence at a time."""
 
-    def __init__(self, sessions: LoneSessions, common: int) -> None:
+    def __init__(self, sessions: SingleSentenceSessions, common: int) -> None:
         self._sessions = sessions
         rows = MAX_TOKENS, MAX_TOKENS, MAX_BEAM, MAX_BEAM
         self._keys, self._values, self._o_and_h, self._c = (
@@ -96,10 +98,10 @@ class Buffers:
             inputs |= {"tokens": numbers[1:].reshape(()), "o_and_h": self._o_and_h[:1], "c": self._c[:1]}
         else:
             session = self._sessions.beam_step
-            tokens, scores, parents, families, distinct = numbers[1:].reshape(5, beam)
+            tokens, scores, parents, parent_indices, distinct = numbers[1:].reshape(5, beam)
             prefixes = [OrtValue.ortvalue_from_numpy(distinct[:size])._ortvalue for size in range(1, beam + 1)]
             inputs |= {"tokens": tokens, "scores": scores.view(np.float32)[:, None], "count": np.array([count], "i8")}
-            inputs |= {"parents": parents, "families": families, "o_and_h": self._o_and_h, "c": self._c}
+            inputs |= {"parents": parents, "families": parent_indices, "o_and_h": self._o_and_h, "c": self._c}
         # The new state is computed from all of the old, so one buffer holds both.
         outputs = {
             "next_o_and_h": self._o_and_h[:beam],
@@ -117,7 +119,7 @@ class Buffers:
 
 
 def _bind(session: Session, inputs: dict[str, NDArray[Any]], outputs: dict[str, NDArray[Any]]) -> Any:
-    """The caller keeps the outputs' memory alive."""
+    """Bind a session's inputs and outputs to NumPy arrays. The caller must keep the outputs' memory alive."""
     binding = session.io_binding()
     for name, array in inputs.items():
         binding.bind_cpu_input(name, array)
@@ -129,32 +131,39 @@ def _bind(session: Session, inputs: dict[str, NDArray[Any]], outputs: dict[str, 
 _STEPS_AHEAD = 16  # a timeout or a length cap is noticed at most this late
 
 
-class LoneSentences:
-    def __init__(self, sessions: LoneSessions, lister: Shortlister, tokenizer: Tokenizer) -> None:
-        self.sessions, self.lister, self.tokenizer = sessions, lister, tokenizer
-        self.common: list[int] = lister.common_ids.tolist()
+class CpuSingleSentenceDecoder:
+    """Starts the decoding of single sentences, and keeps a pool of buffers for them."""
+
+    def __init__(self, sessions: SingleSentenceSessions, shortlist: LoadedShortlist, tokenizer: Tokenizer) -> None:
+        self.sessions, self.shortlist, self.tokenizer = sessions, shortlist, tokenizer
+        self.common: list[int] = shortlist.common_ids.tolist()
         self.idle: list[Buffers] = []  # as many as there have been callers at once
         self._max_count = min(2 * MAX_BEAM, len(self.common))
 
     def takes(self, sentence: Sentence, count: int) -> bool:
         return count <= self._max_count and len(sentence.ids) <= MAX_TOKENS
 
-    def decode(self, sentence: Sentence, count: int, banned: Sequence[int]) -> "LoneSteps":
+    def decode(self, sentence: Sentence, count: int, banned: Sequence[int]) -> "_Stepper":
         try:
             buffers = self.idle.pop()
         except IndexError:
             buffers = Buffers(self.sessions, len(self.common))
-        return (GreedySteps if count == 1 else BeamSteps)(self, buffers, sentence, count, banned)
+        return (_GreedyStepper if count == 1 else _BeamStepper)(self, buffers, sentence, count, banned)
 
 
-class LoneSteps(SessionSpelling):
+class _Stepper(SessionSpelling):
+    """Runs the encoder for one sentence, and holds what its greedy or beam steps need."""
+
     def __init__(
-        self, shared: LoneSentences, buffers: Buffers, sentence: Sentence, count: int, banned: Sequence[int]
+        self, shared: CpuSingleSentenceDecoder, buffers: Buffers, sentence: Sentence, count: int, banned: Sequence[int]
     ) -> None:
         super().__init__(shared.sessions.speller)
-        self._shared, self._buffers, self._length, self._count = shared, buffers, len(sentence.ids), count
-        own = shared.lister.own_tokens(sentence)
-        tables = shared.lister.token_rows.covering(own)
+        self._shared = shared
+        self._buffers = buffers
+        self._length = len(sentence.ids)
+        self._count = count
+        own = shared.shortlist.own_tokens(sentence)
+        tables = shared.shortlist.token_rows.covering(own)
         self._tokens = shared.common + own  # by column
         self._token_gates, self._own_rows = tables.gates, tables.rows.take(own, axis=0)
         self._attention: list[bytes] = []
@@ -164,7 +173,7 @@ class LoneSteps(SessionSpelling):
         buffers.encode(shared.tokenizer, sentence)
 
     def keep(self, rows: list[int]) -> None:
-        """There is only the one."""
+        """Do nothing: a batch of one sentence has no other rows to drop."""
 
     def attention(self, step: int, row: int, slot: int) -> Floats:
         return np.frombuffer(self._attention[step], np.float32, self._length, 4 * slot * self._length)
@@ -189,8 +198,8 @@ class LoneSteps(SessionSpelling):
         return super().spell_step(uploads, first)
 
 
-class GreedySteps(LoneSteps):
-    """The best token is always the next one read, so steps run ahead of the search, with little code between."""
+class _GreedyStepper(_Stepper):
+    """Runs greedy steps for one sentence, several ahead of the search, since each reads the best token of the last."""
 
     _ahead: Sequence[tuple[int, float]] = ()
 
@@ -221,23 +230,23 @@ class GreedySteps(LoneSteps):
         self._ahead = found
 
 
-class BeamSteps(LoneSteps):
-    _families = 0
+class _BeamStepper(_Stepper):
+    _distinct_count = 0
 
     def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> BatchTopK:
         if len(tokens) != self._beam:
             self._bind(len(tokens))
-            self._families = 0
+            self._distinct_count = 0
         if len(self._attention) == 1:
             self._buffers.mask[EOS] = 0.0
         binding, run, bound, write, read, inputs, outputs, distinct_parents = self._step
         if spellings is not None:
             binding.bind_cpu_input("spellings", spellings)
-        families, kinship = _kinship(tuple(parents))
-        if families != self._families:
-            self._families = families
-            bound.bind_ortvalue_input("distinct_parents", distinct_parents[families - 1])
-        write(inputs, 0, not self._attention, *tokens, *scores, kinship)
+        distinct_count, parent_indices = _pack_parent_indices(tuple(parents))
+        if distinct_count != self._distinct_count:
+            self._distinct_count = distinct_count
+            bound.bind_ortvalue_input("distinct_parents", distinct_parents[distinct_count - 1])
+        write(inputs, 0, not self._attention, *tokens, *scores, parent_indices)
         run(bound, None)
         best, token_of, width = read(outputs), self._tokens, len(self._tokens)
         self._attention.append(best[-1])
@@ -250,13 +259,16 @@ class BeamSteps(LoneSteps):
 
 @lru_cache(maxsize=1024)
 def _reserved_mask(banned: tuple[int, ...]) -> memoryview:
-    """For the first step. Reserved tokens are their own columns."""
+    """Return the logit mask of the reserved tokens at the first step, which bans EOS as well as `banned`."""
     return np.array([BANNED * (token in (EOS, *banned)) for token in range(len(RESERVED_TOKENS))], np.float32).data
 
 
 @lru_cache(maxsize=4096)
-def _kinship(parents: tuple[int, ...]) -> tuple[int, bytes]:
-    """How many parents there are; and packed, each hypothesis's parent, its place among them, and they themselves."""
+def _pack_parent_indices(parents: tuple[int, ...]) -> tuple[int, bytes]:
+    """Return the number of distinct parents in a beam, and the step's three parent inputs packed as int32.
+
+    They are each hypothesis's parent, that parent's index among the distinct ones, and the distinct parents.
+    """
     distinct = sorted(set(parents))
     rows = *parents, *map(distinct.index, parents), *distinct
     return len(distinct), struct.pack(f"{len(rows)}i", *rows)

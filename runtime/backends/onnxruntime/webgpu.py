@@ -1,12 +1,13 @@
-"""ONNX Runtime's WebGPU provider, a plugin that reaches any maker's GPU through Vulkan, Direct3D or Metal."""
+"""The `webgpu` backend: an ONNX Runtime plugin that reaches any maker's GPU through Vulkan, Direct3D or Metal."""
 
+import functools
 from typing import Any
 
 import onnxruntime
 import onnxruntime_ep_webgpu
 
 from edgenmt.runtime.backends.base import BackendSettings
-from edgenmt.runtime.backends.onnxruntime.iobinding import BoundBackend
+from edgenmt.runtime.backends.onnxruntime.iobinding import GpuBackend
 from edgenmt.runtime.backends.onnxruntime.sessions import OpenSession, Session, one_line_errors, probe_provider
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.errors import BackendError, InputError
@@ -20,17 +21,14 @@ def probe(settings: BackendSettings) -> str:
     return "the system's preferred adapter"
 
 
-def load(bundle: Bundle, settings: BackendSettings) -> BoundBackend:
-    return BoundBackend("webgpu", 0, bundle, _opener(settings.device_index))
+def load(bundle: Bundle, settings: BackendSettings) -> GpuBackend:
+    return GpuBackend("webgpu", 0, bundle, _opener(settings.device_index))
 
 
 def _opener(device_index: int) -> OpenSession:
     if device_index:
         raise InputError("WebGPU takes the system's preferred adapter and cannot pick one; leave device_index at 0")
-    with one_line_errors("load the WebGPU plugin"):
-        # A host application, or an earlier Translator, may have registered it.
-        if not _devices() and _PROVIDER not in onnxruntime.get_available_providers():
-            onnxruntime.register_execution_provider_library("webgpu", onnxruntime_ep_webgpu.get_library_path())
+    _register_plugin()
     if not (devices := _devices()):
         raise BackendError(f"WebGPU finds no GPU; {_REMEDY}")
 
@@ -43,6 +41,14 @@ def _opener(device_index: int) -> OpenSession:
         return session
 
     return open_session
+
+
+@functools.cache
+def _register_plugin() -> None:
+    """Register the WebGPU plugin, once: ONNX Runtime refuses a second time, even if the first found no GPU."""
+    with one_line_errors("load the WebGPU plugin"):
+        if not _devices() and _PROVIDER not in onnxruntime.get_available_providers():  # the host may have done it
+            onnxruntime.register_execution_provider_library("webgpu", onnxruntime_ep_webgpu.get_library_path())
 
 
 def _devices() -> list[Any]:

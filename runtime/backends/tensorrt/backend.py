@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from edgenmt.runtime.backends.base import Capacity, Shape, SingleSentenceDecoder
+from edgenmt.runtime.backends.base import Backend, BatchShape, Capacity
 from edgenmt.runtime.backends.masking import MaskedDecoding
 from edgenmt.runtime.backends.tensorrt.driver import Device, Gpu
 from edgenmt.runtime.backends.tensorrt.runner import Runner
@@ -17,14 +17,18 @@ from edgenmt.runtime.errors import BackendError
 from edgenmt.runtime.text.tokenizer import TokenBatch
 
 
-class TensorRtBackend:
+class TensorRtBackend(Backend):
+    """The `tensorrt` backend. It pads each batch to a fixed shape, and runs one batch at a time."""
+
     name = "tensorrt"
-    single_sentence_decoder: SingleSentenceDecoder | None = None
 
     def __init__(self, bundle: Bundle, store: EngineStore, gpu: Gpu) -> None:
-        self._bundle, self._store, self._gpu = bundle, store, gpu
+        self._bundle = bundle
+        self._store = store
+        self._gpu = gpu
         self._limits = store.limits()
-        self._lock, self._closed = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._closed = False
         self._open: dict[Limits, tuple[Device, Runner]] = {}
         with self._reserve(self._limits):
             pass  # so that a missing engine fails now, not at the first text
@@ -32,8 +36,8 @@ class TensorRtBackend:
     def capacity(self, beam_size: int) -> Capacity:
         return self._limits.for_beam(beam_size).capacity
 
-    def fixed_shapes(self) -> list[Shape]:
-        return [Shape(bucket.batch, bucket.beam, bucket.source) for bucket in self._limits.buckets()]
+    def fixed_shapes(self) -> list[BatchShape]:
+        return [BatchShape(bucket.batch, bucket.beam, bucket.source) for bucket in self._limits.buckets()]
 
     @contextmanager
     def decode(self, source: TokenBatch, beam_size: int) -> Iterator[MaskedDecoding]:
@@ -44,7 +48,7 @@ class TensorRtBackend:
             yield MaskedDecoding(self._bundle.graphs.step, runner, source, bucket.batch, bucket.beam)
 
     def warmup(self) -> None:
-        """Run, and so capture, every usual shape."""
+        """Run the engines once at every fixed shape, so that their CUDA graphs are captured."""
         with self._reserve(self._limits) as runner:
             for bucket in self._limits.buckets():
                 runner.warm_up(bucket)
@@ -62,6 +66,7 @@ class TensorRtBackend:
 
     @contextmanager
     def _reserve(self, limits: Limits) -> Iterator[Runner]:
+        """Take the GPU for this thread, and yield the engines for these limits, loading them on first use."""
         with self._lock:
             if self._closed:
                 raise BackendError("this Translator is closed; make a new one")

@@ -1,4 +1,4 @@
-"""Compiles one ONNX graph into an engine."""
+"""Compiles an ONNX graph into a TensorRT engine."""
 
 import logging
 import threading
@@ -19,6 +19,8 @@ _REPORT_SECONDS = 10
 
 
 class EngineBuilder:
+    """Builds TensorRT engines for one GPU or, with TensorRT-RTX, portable ones."""
+
     def __init__(self, library: Library, gpu: Gpu | None) -> None:
         self._library = library
         portable = library.is_rtx and (gpu is None or gpu.compute_capability != TURING)
@@ -26,13 +28,15 @@ class EngineBuilder:
 
     @property
     def target(self) -> str:
-        """The GPUs that its engines run on."""
+        """A description of the GPUs that the built engines can run on."""
         return str(self._gpu or "any RTX GPU from Ampere on")
 
     def build(self, graph: Graph, content: bytes, shapes: GraphShapes) -> bytes:
-        """Builds on another thread: Ctrl-C cannot reach Python while TensorRT has the main one."""
+        """Build a serialised engine, and log the progress. TensorRT runs on another thread, so that Ctrl-C works."""
         logger.info(f"building {graph.file} with {self._library.version} for {self.target}")
-        started, cancelled, phases = time.monotonic(), threading.Event(), list[str]()
+        started = time.monotonic()
+        cancelled = threading.Event()
+        phases: list[str] = []
         with ThreadPoolExecutor(1) as pool:
             try:
                 job = pool.submit(self._compile, graph, content, shapes, _monitor(self._library.trt, cancelled, phases))
@@ -54,7 +58,8 @@ class EngineBuilder:
                 raise self._library.start_failure() from error
 
     def _serialize(self, graph: Graph, content: bytes, shapes: GraphShapes, monitor: Any) -> bytes:
-        library, trt = self._library, self._library.trt
+        library = self._library
+        trt = self._library.trt
         builder = trt.Builder(library.logger)
         network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
         parser = trt.OnnxParser(network, library.logger)
@@ -62,7 +67,8 @@ class EngineBuilder:
             cause = " / ".join(" ".join(parser.get_error(index).desc().split()) for index in range(parser.num_errors))
             raise BackendError(f"{library.version} cannot read {graph.file} ({cause}); upgrade TensorRT")
 
-        profile, ranges = shapes.profile(graph), builder.create_optimization_profile()
+        profile = shapes.profile(graph)
+        ranges = builder.create_optimization_profile()
         inputs = [tensors.uploads | tensors.resident_inputs for tensors in profile]
         for tensor in inputs[0]:
             ranges.set_shape(tensor, *(group[tensor] for group in inputs))
@@ -82,7 +88,7 @@ class EngineBuilder:
     def _configure(self, config: Any, workspace_mb: int) -> None:
         trt = self._library.trt
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace_mb << 20)
-        config.clear_flag(trt.BuilderFlag.TF32)  # it would round fp32 products to 10 bits
+        config.clear_flag(trt.BuilderFlag.TF32)  # it would round the inputs of fp32 matmuls to 10 bits
         config.max_aux_streams = 0  # the graphs are small, and each extra stream needs activation memory of its own
         if self._library.is_rtx:
             config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # else it cannot be captured
@@ -92,6 +98,8 @@ class EngineBuilder:
 
 
 def _monitor(trt: Any, cancelled: threading.Event, phases: list[str]) -> Any:
+    """Make a TensorRT progress monitor that lists the running `phases`, and stops the build once `cancelled` is set."""
+
     class Monitor(trt.IProgressMonitor):  # type: ignore[misc]
         def phase_start(self, phase_name: str, parent_phase: str | None, num_steps: int) -> None:
             phases.append(phase_name)

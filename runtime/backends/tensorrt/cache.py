@@ -1,4 +1,4 @@
-"""A folder of files that appear whole, and that are never trusted without their key and checksum."""
+"""The cache of TensorRT engines on disk. Files are written atomically, and checked when they are read."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from edgenmt.runtime.bundle.storage import temporary_sibling
+from edgenmt.runtime.bundle.storage import temporary_sibling, write_durably
 from edgenmt.runtime.errors import BackendError
 
 logger = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ def default_cache_dir() -> Path:
 
 
 class Cache:
-    """A file is one line of JSON, with its key and checksum, and then its content. Reading writes nothing."""
+    """A folder of cached files, each of which starts with a line of JSON that has its key and checksum."""
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder or default_cache_dir()
@@ -33,6 +33,7 @@ class Cache:
         return self.folder / f"{hashlib.sha256(_header(key, b'')).hexdigest()[:20]}.{kind}"
 
     def read(self, kind: str, key: Key) -> bytes | None:
+        """Return the cached content for a key, or None if it is missing or damaged. The folder may be read-only."""
         try:
             header, _, content = self.path(kind, key).read_bytes().partition(b"\n")
         except OSError:
@@ -40,21 +41,18 @@ class Cache:
         return content if header == _header(key, content) else None
 
     def write(self, kind: str, key: Key, content: bytes) -> None:
-        """Call it inside `writing()`."""
+        """Store content under a key, atomically. The caller must hold the lock of `writing()`."""
         path = self.path(kind, key)
         staged = temporary_sibling(path)
         try:
-            with staged.open("wb") as stream:
-                stream.write(_header(key, content) + b"\n" + content)
-                stream.flush()
-                os.fsync(stream.fileno())
+            write_durably(staged, _header(key, content) + b"\n" + content)
             staged.replace(path)
         finally:
             staged.unlink(missing_ok=True)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """One process at a time, since two builds may not fit in memory. The lock dies with its process."""
+        """Lock the cache against other processes, since two engine builds at once may not fit in memory."""
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             with (self.folder / ".lock").open("ab") as lock:
@@ -76,9 +74,9 @@ class Cache:
         except BlockingIOError:
             logger.info(f"waiting for another build in {self.folder}")
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-        for left_by_a_kill in self.folder.glob(f".{'[0-9a-f]' * 20}.*.tmp"):
+        for leftover in self.folder.glob(f".{'[0-9a-f]' * 20}.*.tmp"):  # of a build that was killed
             with suppress(OSError):
-                left_by_a_kill.unlink()
+                leftover.unlink()
 
 
 def _header(key: Key, content: bytes) -> bytes:

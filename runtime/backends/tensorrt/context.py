@@ -1,4 +1,4 @@
-"""One engine at one shape: a context whose shapes and addresses never change, so that it can be a CUDA graph."""
+"""Runs one TensorRT engine at one fixed shape."""
 
 import logging
 from collections.abc import Callable
@@ -6,15 +6,17 @@ from collections.abc import Callable
 import numpy as np
 
 from edgenmt.runtime.backends.tensorrt.engine import Engine, Staging
-from edgenmt.runtime.backends.tensorrt.shapes import Shapes, Tensors
+from edgenmt.runtime.backends.tensorrt.shapes import Shapes, TensorShapes
 from edgenmt.runtime.bundle.graphs import Arrays, Graph, Role, next_name
 from edgenmt.runtime.errors import BackendError
 
 logger = logging.getLogger(__name__)
 
 
-class Launch:
-    def __init__(self, engine: Engine, graph: Graph, tensors: Tensors, activations: int, capture: bool) -> None:
+class ExecutionContext:
+    """A TensorRT execution context whose shapes and addresses never change, so that it can be run as a CUDA graph."""
+
+    def __init__(self, engine: Engine, graph: Graph, tensors: TensorShapes, activations: int, capture: bool) -> None:
         self._engine = engine
         self._device = engine.device
         self._wants_capture = capture
@@ -35,7 +37,7 @@ class Launch:
         self._bind(tensors, activations)
 
     def run(self, uploads: Arrays, with_requested: bool = False) -> Arrays:
-        """Pad the uploads to this shape, run the engine, wait once, and return copies of the downloads."""
+        """Pad the inputs to this context's shape, run the engine, wait for it, and return copies of its outputs."""
         device, engine = self._device, self._engine
         for name, view in self._inputs.items():
             view.fill(self._padding[name])
@@ -72,12 +74,14 @@ class Launch:
             logger.warning(f"steps will be slower, since they cannot be captured as a CUDA graph: {error}")
 
     def _place(self, shapes: Shapes, staging: Staging) -> tuple[Arrays, int]:
+        """Give tensors their addresses in a staging buffer, and return their host views and their total bytes."""
         offsets, size = self._engine.lay_out(shapes)
         self._addresses |= {name: staging.device + offset for name, offset in offsets.items()}
-        types, content = self._engine.types, staging.host.content
+        types = self._engine.types
+        content = staging.host.content
         return {name: np.ndarray(shape, types[name], content, offsets[name]) for name, shape in shapes.items()}, size
 
-    def _bind(self, tensors: Tensors, activations: int) -> None:
+    def _bind(self, tensors: TensorShapes, activations: int) -> None:
         library = self._engine.library
         self._context.set_device_memory(activations, self._engine.activation_size)
         for name, shape in (tensors.uploads | tensors.resident_inputs).items():
@@ -94,6 +98,6 @@ class Launch:
                 raise library.failure(f"run this engine, whose {name} has the shape {actual} and not {shape}")
 
     def _close(self) -> None:
-        """A traceback may keep this object alive, but must not keep the context or views of freed memory."""
+        """Drop the execution context and the views of freed memory, since a traceback may keep this object alive."""
         self._context = self._replay = None
         self._inputs = self._outputs = self._on_request = {}

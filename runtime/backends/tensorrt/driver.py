@@ -1,4 +1,4 @@
-"""The CUDA calls that running an engine needs. Every status is checked.
+"""The CUDA driver calls that running a TensorRT engine needs. Every status is checked.
 
 They go to the driver, not to CUDA's runtime library: the copy of that inside `cuda-bindings` is built for servers,
 while the driver is always the board's own.
@@ -20,6 +20,8 @@ ALIGNMENT = 256  # bytes; TensorRT requires it of every tensor's address, on the
 
 
 class Gpu(NamedTuple):
+    """The properties of one CUDA device, which decide whether an engine can run on it."""
+
     number: int
     name: str
     compute_capability: tuple[int, int]
@@ -32,6 +34,8 @@ class Gpu(NamedTuple):
 
 
 class Pinned(NamedTuple):
+    """A block of page-locked host memory, for asynchronous copies to and from the GPU."""
+
     address: int
     content: NDArray[np.uint8]
 
@@ -45,7 +49,8 @@ def find_gpu(index: int) -> Gpu:
         raise BackendError(f"CUDA does not start ({cause}); install NVIDIA's driver, or use another backend") from error
     if index >= (count := _call(cuda.cuDeviceGetCount)):
         raise BackendError(f"there is no GPU {index}, since CUDA sees {count}; give a device index below that")
-    device, attributes = _call(cuda.cuDeviceGet, index), cuda.CUdevice_attribute
+    device = _call(cuda.cuDeviceGet, index)
+    attributes = cuda.CUdevice_attribute
     name = _call(cuda.cuDeviceGetName, 256, device).partition(b"\0")[0].decode(errors="replace")
     major = _call(cuda.cuDeviceGetAttribute, attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
     minor = _call(cuda.cuDeviceGetAttribute, attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
@@ -55,7 +60,7 @@ def find_gpu(index: int) -> Gpu:
 
 
 class Device:
-    """A stream on one GPU, and all that was allocated for it. Use it inside `current()`."""
+    """A CUDA stream on one GPU, with all the memory that was allocated for it. Use it inside `current()`."""
 
     def __init__(self, gpu: Gpu) -> None:
         self._cuda = cuda = import_module("cuda.bindings.driver")
@@ -69,7 +74,7 @@ class Device:
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        """Any thread may call, and gets its own current GPU back afterwards."""
+        """Make this GPU's context current on the calling thread, and restore the thread's own afterwards."""
         _call(self._cuda.cuCtxPushCurrent, self._context)
         try:
             yield
@@ -89,7 +94,7 @@ class Device:
         return Pinned(address, np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(address)), np.uint8))
 
     def on_close(self, release: Callable[[], None]) -> None:
-        """Things are released in the reverse order of their making."""
+        """Register a function that `close` calls. They are called in the reverse order of registration."""
         self._owned.callback(release)
 
     def upload(self, target: int, source: int, size: int) -> None:
@@ -102,10 +107,13 @@ class Device:
         _call(self._cuda.cuMemcpyDtoDAsync, target, source, size, self._stream)
 
     def spread(self, target: int, source: int, rows: int, row_size: int, pitch: int) -> None:
-        """Copy adjacent rows to places `pitch` bytes apart."""
+        """Copy adjacent rows of device memory to places that are `pitch` bytes apart."""
         copy = self._cuda.CUDA_MEMCPY2D()
         copy.srcMemoryType = copy.dstMemoryType = self._cuda.CUmemorytype.CU_MEMORYTYPE_DEVICE
-        copy.srcDevice, copy.srcPitch, copy.dstDevice, copy.dstPitch = source, row_size, target, pitch
+        copy.srcDevice = source
+        copy.srcPitch = row_size
+        copy.dstDevice = target
+        copy.dstPitch = pitch
         copy.WidthInBytes, copy.Height = row_size, rows
         _call(self._cuda.cuMemcpy2DAsync, copy, self._stream)
 
@@ -113,7 +121,7 @@ class Device:
         _call(self._cuda.cuStreamSynchronize, self._stream)
 
     def capture(self, enqueue: Callable[[], None]) -> Callable[[], None]:
-        """Record, without running it, what `enqueue` puts on the stream. The result replays it."""
+        """Capture what `enqueue` puts on the stream as a CUDA graph, and return a function that launches the graph."""
         cuda = self._cuda
         # In the global mode, a capture would break the CUDA calls of the host's other threads.
         _call(cuda.cuStreamBeginCapture, self._stream, cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)

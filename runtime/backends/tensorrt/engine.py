@@ -1,4 +1,4 @@
-"""One loaded engine and its buffers, which are allocated once, for the largest shapes."""
+"""A loaded TensorRT engine and its buffers, which are allocated once, for the largest shapes."""
 
 import math
 from collections.abc import Mapping
@@ -8,22 +8,28 @@ import numpy as np
 
 from edgenmt.runtime.backends.tensorrt.driver import ALIGNMENT, Device, Pinned
 from edgenmt.runtime.backends.tensorrt.library import Library
-from edgenmt.runtime.backends.tensorrt.shapes import Shapes, Tensors
+from edgenmt.runtime.backends.tensorrt.shapes import Shapes, TensorShapes
 
 
 class Staging(NamedTuple):
-    """Small tensors lie side by side here, so that one copy moves them all."""
+    """A pinned host buffer and a device buffer, in which small tensors lie side by side so that one copy moves all."""
 
     host: Pinned
     device: int
 
 
 class Engine:
+    """A deserialised TensorRT engine with buffers for its inputs and outputs.
+
+    `shared` has the addresses of tensors that another engine's buffers already hold, such as the encoder's memory.
+    """
+
     def __init__(
-        self, library: Library, device: Device, engine: Any, largest: Tensors, shared: Mapping[str, int]
+        self, library: Library, device: Device, engine: Any, largest: TensorShapes, shared: Mapping[str, int]
     ) -> None:
-        """`shared` has the addresses of resident tensors that another engine owns."""
-        self.library, self.device, self._engine = library, device, engine
+        self.library = library
+        self.device = device
+        self._engine = engine
         self._rtx_settings = _rtx_settings(library, engine) if library.is_rtx else None
         self.capturable = True  # until a capture fails
         self.activation_size: int = engine.device_memory_size_v2
@@ -49,15 +55,16 @@ class Engine:
         return math.prod(shape) * self.types[name].itemsize
 
     def lay_out(self, shapes: Shapes) -> tuple[dict[str, int], int]:
-        """Each tensor's offset in a staging buffer, and where the last one ends."""
-        offsets, end = {}, 0
+        """Return each tensor's aligned offset in a staging buffer, and the bytes that they take in all."""
+        offsets = {}
+        end = 0
         for name, shape in shapes.items():
             offsets[name] = -(-end // ALIGNMENT) * ALIGNMENT
             end = offsets[name] + self.size(name, shape)
         return offsets, end
 
     def new_context(self) -> Any:
-        """It has no activation memory of its own."""
+        """Create a TensorRT execution context, whose activation memory the caller must supply."""
         user_managed = self.library.trt.ExecutionContextAllocationStrategy.USER_MANAGED
         context = self._engine.create_execution_context(self._rtx_settings[0] if self._rtx_settings else user_managed)
         if context is None:
@@ -65,7 +72,7 @@ class Engine:
         return context
 
     def close(self) -> None:
-        """A traceback may keep this object alive, but must not keep TensorRT's."""
+        """Release TensorRT's objects now, since a traceback may keep this one alive."""
         self._rtx_settings = self._engine = None
 
     def _stage(self, shapes: Shapes) -> Staging:
@@ -74,8 +81,12 @@ class Engine:
 
 
 def _rtx_settings(library: Library, engine: Any) -> tuple[Any, Any]:
-    """TensorRT-RTX compiles kernels for each new context, unless the contexts share a cache, which must stay alive."""
-    trt, config = library.trt, engine.create_runtime_config()
+    """Return TensorRT-RTX's runtime config for an engine, and a kernel cache that must be kept alive with it.
+
+    Without the shared cache, it would compile kernels again for each execution context.
+    """
+    trt = library.trt
+    config = engine.create_runtime_config()
     config.set_execution_context_allocation_strategy(trt.ExecutionContextAllocationStrategy.USER_MANAGED)
     # By default it starts on slow general kernels, and a CUDA graph would keep those for ever.
     config.dynamic_shapes_kernel_specialization_strategy = trt.DynamicShapesKernelSpecializationStrategy.EAGER

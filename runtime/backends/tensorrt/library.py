@@ -1,4 +1,4 @@
-"""Finds TensorRT, and turns its failures into errors. It reports them by return value and log, not by raising."""
+"""Finds and loads TensorRT's Python module, and turns its logged failures into exceptions."""
 
 import functools
 import logging
@@ -14,11 +14,14 @@ logger = logging.getLogger(__name__)
 
 _MODULES = ("tensorrt", "tensorrt_rtx")
 _OLDEST = (10, 3)
-# TensorRT-RTX compiles for these alone. Its ordinary engines run on all but the first.
-TURING, *_LATER_RTX = (7, 5), (8, 0), (8, 6), (8, 9), (12, 0), (12, 1)
+# The compute capabilities that TensorRT-RTX compiles for. Its portable engines run on all but Turing.
+TURING = (7, 5)
+_LATER_RTX = (8, 0), (8, 6), (8, 9), (12, 0), (12, 1)
 
 
 class Library:
+    """The imported `tensorrt` or `tensorrt_rtx` module, with a logger that keeps its last errors."""
+
     def __init__(self, module: Any) -> None:
         self.trt = module
         self.is_rtx: bool = module.__name__ == "tensorrt_rtx"
@@ -37,6 +40,7 @@ class Library:
         self.logger = Logger()
 
     def failure(self, action: str, remedy: str = "send us what `edgenmt report BUNDLE` writes") -> BackendError:
+        """Return the error to raise when a TensorRT call has failed, with the cause that TensorRT logged."""
         cause = " / ".join(self._errors) or "it gave no reason"
         self._errors.clear()
         return BackendError(f"{self.version} cannot {action} ({cause}); {remedy}")
@@ -46,7 +50,7 @@ class Library:
 
 
 def require_library() -> str:
-    """The name of the installed module. This is quick, and importing it is not."""
+    """Return the name of the installed TensorRT module without importing it, which is slow. Raises if there is none."""
     for name in _MODULES:
         if (spec := find_spec(name)) and spec.origin:  # a mere folder of that name has none
             return name

@@ -1,4 +1,4 @@
-"""The shapes that engines are built for, and the few of them that are run."""
+"""The range of shapes that TensorRT engines are built for, and the few fixed shapes that batches are padded to."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ class Bucket(NamedTuple):
 
 @dataclass(frozen=True)
 class Limits:
-    """The largest shapes and scratch memory, as `edgenmt build` states them."""
+    """The largest batch, beam, sentence and workspace that TensorRT engines are built for: `edgenmt build`'s flags."""
 
     max_batch_size: int = 32
     max_beam_size: int = 8
@@ -60,7 +60,7 @@ class Limits:
         return Bucket(self.max_batch_size, self.max_beam_size, self.max_source_length, _BANS[-1])
 
     def for_beam(self, beam_size: int) -> "Limits":
-        """A beam cannot be split, so a wider one trades batch size for it."""
+        """Return limits that allow this beam size. A beam cannot be split, so a wider one gets a smaller batch."""
         if beam_size <= self.max_beam_size:
             return self
         beam = 1 << (beam_size - 1).bit_length()
@@ -69,6 +69,7 @@ class Limits:
         )
 
     def bucket(self, batch: int, beam: int, source: int) -> Bucket:
+        """Return the smallest fixed shape that holds a batch of these sizes."""
         return Bucket(*(_round_up(*pair) for pair in zip((batch, beam, source), self._sizes(), strict=True)))
 
     def buckets(self) -> Iterator[Bucket]:
@@ -80,6 +81,7 @@ class Limits:
 
 
 def with_bans(bucket: Bucket, bans: int) -> Bucket:
+    """Return the padded shape with room for this many banned tokens for each hypothesis."""
     if bans > _BANS[-1]:
         raise InputError(
             f"no_repeat_ngram_size would ban over {_BANS[-1]:,} tokens at once, which is the TensorRT engines' limit; "
@@ -89,7 +91,7 @@ def with_bans(bucket: Bucket, bans: int) -> Bucket:
 
 
 def with_words(bucket: Bucket, words: int) -> Bucket:
-    """The bucket with room for this many spelled words."""
+    """Return the padded shape with room for this many spelled words of a `char` model."""
     return bucket._replace(words=_FEW_WORDS if words <= _FEW_WORDS < bucket.batch * bucket.beam else None)
 
 
@@ -97,8 +99,8 @@ def _round_up(size: int, sizes: Iterable[int]) -> int:
     return next(step for step in sizes if step >= size)
 
 
-class Tensors(NamedTuple):
-    """One graph's tensors at one shape, by where they live. An engine's cache key holds these fields, in this order."""
+class TensorShapes(NamedTuple):
+    """The shapes of one graph's tensors, grouped by where they live. Cache keys depend on the fields' order."""
 
     uploads: Shapes
     resident_inputs: Shapes
@@ -117,14 +119,14 @@ class GraphShapes:
         self.limits = limits
         self._characters = speller.max_word_length if speller else 0
 
-    def profile(self, graph: Graph) -> list[Tensors]:
-        """The smallest shapes, those that kernels are tuned for, and the largest."""
+    def profile(self, graph: Graph) -> list[TensorShapes]:
+        """Return the three shapes of a TensorRT optimisation profile: minimum, optimum and maximum."""
         limits = self.limits
         usual = limits.bucket(min(_BATCHES[1], limits.max_batch_size), min(DEFAULT_BEAM_SIZE, limits.max_beam_size), 1)
         return [self.tensors(graph, bucket) for bucket in (limits.bucket(1, 1, 1), usual, limits.largest)]
 
     def axis_sizes(self, graph: Graph, bucket: Bucket) -> dict[str, int]:
-        """The length of each dynamic axis."""
+        """Return the length of each of a graph's dynamic axes at one padded shape."""
         hypotheses = bucket.batch * bucket.beam
         # Each spelling step writes its state as one row for each word, and the next step reads that.
         batch, beam = (hypotheses, 1) if graph is self.graphs.char_step else (bucket.batch, bucket.beam)
@@ -140,13 +142,13 @@ class GraphShapes:
             "characters": self._characters,
         }
 
-    def tensors(self, graph: Graph, bucket: Bucket) -> Tensors:
+    def tensors(self, graph: Graph, bucket: Bucket) -> TensorShapes:
         sizes = self.axis_sizes(graph, bucket)
 
         def shapes(tensors: list[Tensor]) -> Shapes:
             return {tensor.name: tensor.shape(sizes) for tensor in tensors}
 
-        return Tensors(
+        return TensorShapes(
             uploads=shapes(graph.inputs_of(Role.UPLOAD)),
             resident_inputs=shapes(graph.inputs_of(Role.MEMORY, Role.STATE)),
             resident_outputs=shapes(graph.outputs_of(Role.MEMORY, Role.STATE)),

@@ -1,4 +1,4 @@
-"""A bundle's engines for this device: found in the cache, or built."""
+"""Finds a bundle's TensorRT engines in the cache, or builds them."""
 
 import json
 import logging
@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 
 class EngineStore:
+    """Supplies the TensorRT engines of one bundle for one GPU, from the cache or by building them."""
+
     def __init__(
         self,
         bundle: Bundle,
@@ -30,13 +32,16 @@ class EngineStore:
         cache_dir: Path | None,
         allow_build: bool = True,
     ) -> None:
-        self.library, self._bundle, self._allow_build = library, bundle, allow_build
-        self._cache, self._builder = Cache(cache_dir), EngineBuilder(library, gpu)
+        self.library = library
+        self._bundle = bundle
+        self._allow_build = allow_build
+        self._cache = Cache(cache_dir)
+        self._builder = EngineBuilder(library, gpu)
         self._device_index = gpu.number if gpu else 0
         self._bundle_key = {file: bundle.checksum(file) for file in (ENCODER_FILE, DECODER_STEP_FILE)}
 
     def limits(self) -> Limits:
-        """Those of the bundle's last `edgenmt build`, so that translating uses the engines that it made."""
+        """Return the limits of the bundle's last `edgenmt build`, so that translating uses the engines that it made."""
         if recorded := self._cache.read("limits", self._bundle_key):
             return Limits(**json.loads(recorded))
         if os.path.exists(path := self._cache.path("limits", self._bundle_key)):
@@ -44,7 +49,7 @@ class EngineStore:
         return Limits()
 
     def build_all(self, limits: Limits) -> list[Path]:
-        """Build what is missing, and make these limits the bundle's."""
+        """Build the missing engines, record these limits as the bundle's, and return the engines' files."""
         shapes = GraphShapes(self._bundle, limits)
         for graph in shapes.graphs.portable:
             self._find_or_build(graph, shapes)
@@ -55,6 +60,7 @@ class EngineStore:
         return [self._cache.path("engine", self._key(graph, shapes)) for graph in shapes.graphs.portable]
 
     def load(self, runtime: Any, graph: Graph, shapes: GraphShapes) -> Any:
+        """Deserialise a graph's engine, and build it first if it is not cached or TensorRT rejects the cached one."""
         rejected = self._cache.read("engine", self._key(graph, shapes))
         if rejected and (engine := runtime.deserialize_cuda_engine(rejected)) is not None:
             return engine

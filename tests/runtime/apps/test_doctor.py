@@ -16,7 +16,7 @@ from edgenmt.runtime.apps import bench, doctor
 from edgenmt.runtime.apps.build import build_engines
 from edgenmt.runtime.apps.doctor import examine
 from edgenmt.runtime.backends.base import BackendSettings
-from edgenmt.runtime.backends.onnxruntime.single_sentence import GreedySteps
+from edgenmt.runtime.backends.onnxruntime.single_sentence import _GreedyStepper
 from edgenmt.runtime.backends.tensorrt.runner import Runner
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
 from tests.tiny_models import ROOT, TINY_BUNDLE
@@ -155,8 +155,8 @@ def test_doctor_fails_a_bundle_that_a_translator_refuses(tmp_path, version, name
 
 
 def test_doctor_catches_wrong_scores_for_single_sentences(monkeypatch):
-    step = GreedySteps.step
-    monkeypatch.setattr(GreedySteps, "step", lambda *given: [(*step(*given)[0][:2], (-9.0,))])
+    step = _GreedyStepper.step
+    monkeypatch.setattr(_GreedyStepper, "step", lambda *given: [(*step(*given)[0][:2], (-9.0,))])
     report = examine(FIXTURES / "v3" / "subword" / "int8-bundle", BackendSettings())
     assert "for single sentences;" in report.checks["cpu"].detail
 

@@ -2,6 +2,8 @@
 
 import json
 import math
+import os
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -12,7 +14,7 @@ import pytest
 from edgenmt.runtime import EdgeNMTError, Translator
 from edgenmt.runtime.backends import probe_backend
 from edgenmt.runtime.backends.base import BackendSettings
-from tests.conftest import skip_outside_ci
+from tests.conftest import import_or_skip_outside_ci, skip_outside_ci
 from tests.runtime.backends.parity import assert_fp16_stays_close, assert_fp32_gives_the_cpus_tokens
 
 CHECKS = pytest.mark.parametrize("check", [assert_fp32_gives_the_cpus_tokens, assert_fp16_stays_close])
@@ -30,6 +32,25 @@ def require_backend(name, skip):
 def test_webgpu(random_model, check):
     require_backend("webgpu", skip_outside_ci)
     check(random_model, "webgpu")
+
+
+@pytest.mark.webgpu
+def test_webgpu_without_a_driver_gives_the_same_cause_every_time(starter_bundle):
+    import_or_skip_outside_ci("onnxruntime_ep_webgpu")
+    program = """
+import sys
+from edgenmt.runtime import BackendError, Translator
+for _ in range(2):
+    try:
+        Translator(sys.argv[1], backend="webgpu")
+    except BackendError as error:
+        print(error)
+"""
+    no_driver = os.environ | {"VK_DRIVER_FILES": os.devnull, "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "0"}
+    output = subprocess.check_output([sys.executable, "-c", program, starter_bundle], env=no_driver, text=True)
+    first, second = output.splitlines()
+    assert "install your GPU's driver" in first
+    assert second == first
 
 
 @pytest.mark.webgpu

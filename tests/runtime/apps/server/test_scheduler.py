@@ -6,9 +6,9 @@ import threading
 from contextlib import closing
 
 import pytest
+from starlette.exceptions import HTTPException
 
 from edgenmt.runtime import TranslationTimeoutError
-from edgenmt.runtime.apps.server.refusal import Refusal
 from edgenmt.runtime.apps.server.scheduler import Scheduler
 
 LONG = "x" * 5000
@@ -69,7 +69,7 @@ def test_requests_that_arrive_together_are_shared_evenly_among_the_threads():
 def test_a_request_that_a_free_thread_can_take_does_not_count_as_waiting():
     async def scenario(scheduler, model):
         jobs = [scheduler.submit(model, [text], {}) for text in "abc"]
-        with pytest.raises(Refusal, match="too many"):
+        with pytest.raises(HTTPException, match="too many"):
             scheduler.submit(model, ["d"], {})
         model.go.set()
         assert [await job.future for job in jobs] == [["A"], ["B"], ["C"]]
@@ -97,7 +97,7 @@ def test_long_requests_neither_hold_up_nor_crowd_out_short_ones_and_can_be_withd
         scheduler.submit(model, [LONG], {})
         await model.next_call()
         dropped = scheduler.submit(model, [LONG, "dropped"], {})
-        with pytest.raises(Refusal, match="too many"):
+        with pytest.raises(HTTPException, match="too many"):
             scheduler.submit(model, [LONG], {})
         assert await scheduler.submit(quick, ["a"], {}).future == ["A"]
         scheduler.withdraw(dropped)

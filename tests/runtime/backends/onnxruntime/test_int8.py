@@ -7,7 +7,6 @@ from edgenmt.runtime import InputError, Translator
 from edgenmt.runtime.apps.build import build_engines
 from edgenmt.runtime.apps.doctor import examine
 from edgenmt.runtime.backends.base import BackendSettings
-from edgenmt.runtime.backends.onnxruntime import shortlist as token_rows
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
 from tests.tiny_models import ROOT, SOURCES
 
@@ -58,7 +57,7 @@ def test_callers_on_several_threads_do_not_disturb_each_other(int8_starter_bundl
 
 def test_token_tables_that_start_afresh_give_the_same_results(int8_starter_bundle, monkeypatch):
     expected = Translator(int8_starter_bundle, max_batch_size=4).translate_batch(PANEL)
-    monkeypatch.setattr(token_rows, "_MAX_BYTES", 0)
+    monkeypatch.setattr("edgenmt.runtime.backends.onnxruntime.shortlist._MAX_BYTES", 0)
     assert Translator(int8_starter_bundle, max_batch_size=4).translate_batch(PANEL) == expected
 
 
@@ -71,12 +70,12 @@ def test_a_gpu_is_refused_with_the_remedy(int8_starter_bundle):
     assert examine(int8_starter_bundle, BackendSettings()).ok
 
 
-def test_a_lone_sentence_leaves_no_hold_on_its_tables(int8_starter_bundle, monkeypatch):
+def test_a_single_sentence_leaves_no_hold_on_its_tables(int8_starter_bundle, monkeypatch):
     translator = Translator(int8_starter_bundle)
     translator.translate(PANEL[0])
     first_table = weakref.ref(
-        translator._running().backend.single_sentence_decoder.lister.token_rows.covering([]).gates
+        translator._running().backend.single_sentence_decoder.shortlist.token_rows.covering([]).gates
     )
-    monkeypatch.setattr(token_rows, "_MAX_BYTES", 0)
+    monkeypatch.setattr("edgenmt.runtime.backends.onnxruntime.shortlist._MAX_BYTES", 0)
     translator.translate("Mi hermana quiere comprar una casa muy grande cerca del río.")
     assert first_table() is None

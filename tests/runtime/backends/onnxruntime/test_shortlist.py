@@ -6,7 +6,7 @@ import pytest
 
 from edgenmt.runtime import BundleError, Translator
 from edgenmt.runtime.backends.onnxruntime.cpu import CpuBackend
-from edgenmt.runtime.backends.onnxruntime.single_sentence import LoneSentences
+from edgenmt.runtime.backends.onnxruntime.single_sentence import CpuSingleSentenceDecoder
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.bundle.shortlist import OwnTokens, Shortlist
 from edgenmt.runtime.text.tokenizer import Sentence
@@ -82,7 +82,7 @@ def test_a_manifest_without_the_shared_weights_is_named(starter_bundle, tmp_path
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 @pytest.mark.parametrize("beam", [1, 3])
-def test_the_lone_graphs_give_what_a_batch_of_one_does(random_model, precision, beam, monkeypatch):
+def test_the_single_sentence_graphs_give_what_a_batch_of_one_does(random_model, precision, beam, monkeypatch):
     def found():
         translator = Translator(random_model.fp32.with_name(f"{precision}-shortlist"), backend="cpu", max_batch_size=1)
         options = {"beam_size": beam, "num_hypotheses": beam, "max_decoding_length": 4, "return_attention": True}
@@ -91,14 +91,14 @@ def test_the_lone_graphs_give_what_a_batch_of_one_does(random_model, precision, 
 
     with monkeypatch.context() as patch:
         patch.delattr(CpuBackend, "decode")
-        lone = found()
-    monkeypatch.setattr(LoneSentences, "takes", lambda *arguments: False)
-    for one, other in zip(lone, found(), strict=True):
+        single = found()
+    monkeypatch.setattr(CpuSingleSentenceDecoder, "takes", lambda *arguments: False)
+    for one, other in zip(single, found(), strict=True):
         assert (one.tokens, one.score) == (other.tokens, pytest.approx(other.score, abs=0.02))
         np.testing.assert_allclose(one.attention, other.attention, atol=0.02)
 
 
 @pytest.mark.parametrize("beam", [1, 5])
-def test_a_lone_sentence_may_have_no_tokens_of_its_own(int8_starter_bundle, beam, monkeypatch):
+def test_a_single_sentence_may_have_no_tokens_of_its_own(int8_starter_bundle, beam, monkeypatch):
     monkeypatch.setattr(OwnTokens, "__call__", lambda *arguments: [])
     assert Translator(int8_starter_bundle).translate("Tengo un perro.", beam_size=beam) == "I have a dog."

@@ -7,7 +7,7 @@ import pytest
 
 from edgenmt.runtime import BackendError, InputError, TranslationTimeoutError, Translator
 from edgenmt.runtime.apps.build import build_engines
-from edgenmt.runtime.backends.tensorrt.context import Launch
+from edgenmt.runtime.backends.tensorrt.context import ExecutionContext
 from edgenmt.runtime.backends.tensorrt.driver import Device, primary_context
 from edgenmt.runtime.backends.tensorrt.runner import Runner
 from edgenmt.runtime.backends.tensorrt.shapes import Bucket, Limits, with_bans
@@ -154,14 +154,14 @@ def test_the_primary_context_is_retained_once_across_builds_and_translators(boar
 
 
 def test_a_large_batch_embeds_only_a_few_spelled_words_unless_it_has_more(models, board, monkeypatch):
-    run, rows = Launch.run, set()
+    run, rows = ExecutionContext.run, set()
 
     def recording_run(launch, uploads, *arguments):
         if "tokens" in uploads:
             rows.add((len(uploads["spellings"]) > 16, len(launch._inputs["spellings"])))
         return run(launch, uploads, *arguments)
 
-    monkeypatch.setattr(Launch, "run", recording_run)
+    monkeypatch.setattr(ExecutionContext, "run", recording_run)
     folder = models / "char-of-two-words" / "fp32"  # it spells at most steps
     with Translator(folder, backend="tensorrt") as translator:
         assert_same_as_cpu(translator, folder, SOURCES[:4] * 8, beam_size=3)

@@ -7,7 +7,7 @@ import pytest
 
 from edgenmt.runtime import Translator
 from edgenmt.runtime.backends.tensorrt import driver
-from edgenmt.runtime.backends.tensorrt.context import Launch
+from edgenmt.runtime.backends.tensorrt.context import ExecutionContext
 from edgenmt.runtime.backends.tensorrt.driver import Device
 from edgenmt.runtime.backends.tensorrt.engine import Engine
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
@@ -26,14 +26,14 @@ def after(owner, method, action):
 
 
 def on_replay(change):
-    return after(Launch, "_capture", lambda launch: change(launch._context, launch))
+    return after(ExecutionContext, "_capture", lambda launch: change(launch._context, launch))
 
 
 def _allocate_half(device, size, allocate=Device.allocate):
     return allocate(device, size // 2)
 
 
-def _skip_waiting_for_steps(launch, uploads, with_requested=False, run=Launch.run):
+def _skip_waiting_for_steps(launch, uploads, with_requested=False, run=ExecutionContext.run):
     if not launch._replay:
         return run(launch, uploads, with_requested)
     launch._replay()
@@ -46,12 +46,12 @@ def _bucket_too_long(limits, *sizes, bucket=Limits.bucket):
 
 FAULTS = {
     "outside the profile": (Limits, "bucket", _bucket_too_long),
-    "unset buffer": after(Launch, "_place", lambda launch: launch._addresses.pop("attended", None)),
+    "unset buffer": after(ExecutionContext, "_place", lambda launch: launch._addresses.pop("attended", None)),
     "misaligned address": (driver, "ALIGNMENT", 64),
     "undersized buffer": (Device, "allocate", _allocate_half),
     "wrong dtype": after(Engine, "_stage", lambda engine: engine.types.update(tokens=np.dtype(np.float32))),
     "unwritten values in the state": (Device, "spread", lambda *arguments: None),
-    "read before synchronising": (Launch, "run", _skip_waiting_for_steps),
+    "read before synchronising": (ExecutionContext, "run", _skip_waiting_for_steps),
     "replay after an address or": on_replay(lambda context, _: context.set_tensor_address("keys", 256)),
     "or shape changed": on_replay(lambda context, _: context.set_input_shape("banned", (1, 1, 64))),
     "use after free of a context": on_replay(lambda _, launch: setattr(launch, "_context", None)),
