@@ -14,7 +14,7 @@ from edgenmt.runtime.text.normalize import normalize
 
 logger = logging.getLogger(__name__)
 
-_COMMENT = re.compile(r"#(\s|$)")
+_COMMENT = re.compile(r"#(\s|$)|```\w*$")  # or the code fence around a table that was pasted from Markdown
 _TERM_HEADING = re.compile(r"^\s*(terms?|términos?|termes?|begriff)\s*$", re.IGNORECASE)
 
 

@@ -77,17 +77,17 @@ def _find_separator(sample: Sequence[str], path: Path, by_row: bool) -> str:
     """The separator that gives most rows the same width. `csv.Sniffer` is misled by the commas and quotes of prose."""
 
     def evenness(separator: str) -> float:
-        quote = None if separator == "\t" else '"'
+        # Sentences hardly ever hold a tab, so TSV may have uneven rows and stray quotes.
+        is_lenient = by_row or separator == "\t"
         rows: Iterable[list[str]]
-        if by_row:
+        if is_lenient:
             rows = (cells for _, cells in _parse_or_split(sample, separator))
         else:
-            rows = csv.reader(_for_csv(sample), delimiter=separator, quotechar=quote, skipinitialspace=True)
+            rows = csv.reader(_for_csv(sample), delimiter=separator, skipinitialspace=True)
         widths = [len(row) for row in rows if "".join(row).strip()]
         if (width := usual_width(widths)) == 1:
             return 0
-        # Sentences hardly ever hold a tab, so a TSV file may be ragged.
-        even = sum(other > 1 for other in widths) if separator == "\t" or by_row else widths.count(width)
+        even = sum(other > 1 for other in widths) if is_lenient else widths.count(width)
         return even / len(widths)
 
     scores = {separator: evenness(separator) for separator in _SEPARATORS}

@@ -28,7 +28,9 @@ _NOT_TEXT = {
 }
 _NOT_ASCII = re.compile(rb"[\0\x80-\xff]")  # NUL is half of most characters in UTF-16
 _CERTAIN_ENCODINGS = ("utf-8", "UTF-8-SIG", "UTF-16", "UTF-32")  # valid UTF-8, or a byte order mark
-_DECLARATION_BYTES = 200
+_XML_DECLARATION = re.compile(rb"\A\s*<\?xml[^>]*>")
+# The middle of a long run of ASCII, in fours so that cutting it keeps UTF-16 and UTF-32 aligned.
+_LONG_ASCII = re.compile(rb"(?<=[\1-\x7f]{8})(?:[\1-\x7f]{4})+(?=[\1-\x7f]{8})")
 # chardet scores a few words almost alike in all Latin code pages, so the most common one wins a near tie.
 _BONUS = {"Windows-1252": 0.02}
 
@@ -104,22 +106,21 @@ def decode_stream(stream: io.BufferedReader, name: str, encoding: str | None = N
     if encoding:
         require_encoding(encoding)
     decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
-    declaration = b""  # the start of the stream, where XML names its encoding
+    first_chunk = b""
     line = 1
     at_start = is_ascii = True
     chunks = _read_chunks(stream, name)
     for chunk in chain(chunks, [b""]):
+        first_chunk = first_chunk or chunk
         if is_ascii and (first := _NOT_ASCII.search(chunk)):
             is_ascii = False
             while b"\n" not in chunk[first.start() :] and len(chunk) <= _CHUNK_BYTES and (more := next(chunks, b"")):
                 chunk += more
-            if not encoding:  # chardet scores only the start of a sample, so most of the leading ASCII is cut
-                start = max(0, first.start() - _DECLARATION_BYTES)
-                encoding = _detect_encoding((declaration or chunk[:start])[:_DECLARATION_BYTES] + chunk[start:], name)
+            if not encoding:
+                encoding = _detect_encoding(first_chunk, chunk, name)
                 decoder = codecs.getincrementaldecoder(encoding)()
             elif not codecs.lookup(encoding).name.startswith("utf") and _is_mostly_utf8(chunk):
                 logger.warning(f"{name} looks like UTF-8, but is read as {encoding}; save all files in one encoding")
-        declaration = declaration or chunk[:_DECLARATION_BYTES]
         try:
             text = decoder.decode(chunk, final=not chunk)
         except UnicodeError as error:
@@ -147,10 +148,12 @@ def require_encoding(encoding: str) -> None:
         ) from None
 
 
-def _detect_encoding(sample: bytes, name: str) -> str:
-    """Ask chardet for the encoding of the stream that `sample` comes from, and log the answer if it is a guess."""
+def _detect_encoding(first_chunk: bytes, chunk: bytes, name: str) -> str:
+    """Ask chardet for a stream's encoding, and log it if it is a guess. `chunk` is the first that is not ASCII."""
     import chardet
 
+    # Markup and English would drown the few letters that tell code pages apart.
+    sample = b"".join([*_XML_DECLARATION.findall(first_chunk), _LONG_ASCII.sub(b"", chunk)])
     # The DOS, Macintosh and mainframe code pages are left out, because short Western texts are mistaken for them.
     eras = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
     # A byte beyond `max_bytes` tells chardet that the sample may end in the middle of a character.
@@ -159,7 +162,7 @@ def _detect_encoding(sample: bytes, name: str) -> str:
     )
     best = max(guesses, key=lambda guess: guess["confidence"] + _BONUS.get(guess["encoding"] or "", 0))
     encoding = best["encoding"] or ""
-    if not encoding.lower().startswith("utf") and _is_mostly_utf8(sample):
+    if not encoding.lower().startswith("utf") and _is_mostly_utf8(chunk):
         return "utf-8"  # so that the damaged line is refused, where a guess would garble all the others
     if not encoding:
         raise InputError(f"{name} is not plain text; save it as UTF-8 text, or give --encoding")
@@ -169,9 +172,9 @@ def _detect_encoding(sample: bytes, name: str) -> str:
     return encoding
 
 
-def _is_mostly_utf8(sample: bytes) -> bool:
+def _is_mostly_utf8(chunk: bytes) -> bool:
     """Whether at least half of the lines that are not ASCII are valid UTF-8."""
-    lines = [line for line in sample.decode(errors="replace").split("\n") if not line.isascii()]
+    lines = [line for line in chunk.decode(errors="replace").split("\n") if not line.isascii()]
     return 2 * sum("\ufffd" in line for line in lines) <= len(lines)
 
 

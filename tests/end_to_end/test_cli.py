@@ -1,5 +1,6 @@
 """The command line, as a process."""
 
+import gzip
 import json
 import os
 import pty
@@ -163,6 +164,14 @@ def test_a_glossary_and_an_encoding_are_used(int8_starter_bundle, tmp_path):
     assert (result["text"], result["confidence"] > 0.8) == ("The valve is broken.", True)
 
 
+def test_evaluate_reads_compressed_files_and_a_glossary_in_the_given_encoding(int8_starter_bundle, tmp_path):
+    files = {"src.gz": "La válvula está rota.", "ref.gz": "The café is broken.", "terms.gz": "válvula;café"}
+    for name, text in files.items():
+        (tmp_path / name).write_bytes(gzip.compress(text.encode("cp850")))
+    flags = ["--src", "src.gz", "--ref", "ref.gz", "--glossary", "terms.gz", "--encoding", "cp850", "--json"]
+    assert json.loads(edgenmt("evaluate", int8_starter_bundle, *flags, cwd=tmp_path).stdout)["chrf"] == 100
+
+
 def test_jsonl_carries_alternatives_attention_and_warnings(starter_bundle):
     options = ["--format", "jsonl", "--num-hypotheses", "2", "--return-attention", "--max-decoding-length", "3"]
     done = edgenmt("translate", starter_bundle, "\u2028Tengo un perro.", *options)
@@ -212,6 +221,11 @@ def test_evaluate_gives_sacrebleus_scores(starter_bundle, tmp_path):
         ("translate BUNDLE hola --backend tpu", "no backend 'tpu'"),
         ("translate BUNDLE hola --glossary two", "two columns"),
         ("translate BUNDLE --input two --encoding klingon", "no encoding 'klingon'"),
+        ("translate BUNDLE --input two --encoding idna", "no encoding 'idna'"),
+        ("serve BUNDLE --port 0 --glossary two --encoding idna", "no encoding 'idna'"),
+        ("evaluate BUNDLE --src two --ref two --encoding idna", "no encoding 'idna'"),
+        ("bench BUNDLE --input two --encoding idna", "no encoding 'idna'"),
+        ("report BUNDLE --input two --encoding idna", "no encoding 'idna'"),
         ("build BUNDLE --max-batch-size 0", "max_batch_size"),
         ("doctor absent", "absent does not exist"),
         ("train --src two --tgt two --out out --hidden-size 10000000", "give at most"),

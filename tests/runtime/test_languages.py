@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from edgenmt.runtime.apps.evaluate import score_translations
 from edgenmt.runtime.languages import language_name, normalize_tag, primary_language
 
 
@@ -18,6 +19,12 @@ from edgenmt.runtime.languages import language_name, normalize_tag, primary_lang
 )
 def test_every_code_of_a_language_has_one_meaning(tags):
     assert {primary_language(tag) for tag in tags} == {tags[0]}
+
+
+@pytest.mark.parametrize("tag", ["zho", "cmn", "chi", "zho_Hans", "ZH-tw"])
+def test_every_code_for_chinese_is_scored_as_chinese(tag):
+    texts = ["请打开这个阀门。"], ["请打开那个阀门。"]
+    assert score_translations(*texts, tag) == score_translations(*texts, "zh") != score_translations(*texts, "en")
 
 
 def test_a_tag_keeps_its_region_and_script():

@@ -1,10 +1,18 @@
+import bz2
+import encodings
 import gzip
 import io
+import lzma
+import os
+import pkgutil
+import subprocess
+import sys
+from contextlib import suppress
 
 import pytest
 
 from edgenmt.runtime import InputError
-from edgenmt.runtime.io import text_files as lines_module
+from edgenmt.runtime.io import text_files
 from edgenmt.runtime.io.text_files import read_aligned_lines, read_lines, read_waiting_lines
 
 LINES = ["¿Qué tal?", "", " año\u2028nuevo\x0c\x85 ", "東京 📦"]
@@ -34,7 +42,7 @@ def test_every_way_of_saving_gives_the_same_lines(stream, encoding, end, final_e
 
 
 @pytest.mark.parametrize(("content", "lines"), [(b"", []), (b"\n", [""]), (b"a\rb\nc\rd", ["a\rb", "c\rd"])])
-def test_line_count(tmp_path, content, lines):
+def test_only_line_feeds_end_lines_in_a_file_that_has_them(tmp_path, content, lines):
     (tmp_path / "file").write_bytes(content)
     assert read_lines(tmp_path / "file") == lines
 
@@ -81,7 +89,7 @@ def test_a_guess_is_announced_once_unless_the_encoding_is_given(encoding, stream
         assert caplog.text.count(f"read as {guess}") == (given is None)
 
 
-@pytest.mark.parametrize("encoding", ["klingon", "base64", "a\0"])
+@pytest.mark.parametrize("encoding", ["klingon", "base64", "idna", "undefined", "a\0"])
 def test_an_unknown_encoding_is_named(encoding):
     with pytest.raises(InputError, match="there is no encoding"):
         next(read_waiting_lines(Arrived(b"a"), "file", encoding))
@@ -89,15 +97,96 @@ def test_an_unknown_encoding_is_named(encoding):
 
 @pytest.mark.parametrize("stream", [Arrived, TrickleStandIn])
 def test_a_long_file_of_cr_alone_is_not_held_whole(stream, monkeypatch):
-    monkeypatch.setattr(lines_module, "_LINE_FEED_WITHIN", 10)
-    monkeypatch.setattr(lines_module, "MAX_TEXT_CHARACTERS", 20)
+    monkeypatch.setattr(text_files, "_LINE_FEED_WITHIN", 10)
+    monkeypatch.setattr(text_files, "MAX_TEXT_CHARACTERS", 20)
     batches = read_waiting_lines(stream(b"uno\r\r" * 50 + b"dos\r\ntres\r"), "file")
     assert [line for lines in batches for line in lines] == ["uno", ""] * 50 + ["dos", "tres"]
 
 
 def test_an_endless_line_is_refused(monkeypatch):
-    monkeypatch.setattr(lines_module, "MAX_TEXT_CHARACTERS", 100_000)
+    monkeypatch.setattr(text_files, "MAX_TEXT_CHARACTERS", 100_000)
     stream = Arrived(b"a\n" + b"b" * 1_000_000)
     with pytest.raises(InputError, match="line 2, has over 100,000 characters"):
         list(read_waiting_lines(stream, "file"))
     assert stream.tell() < 200_000
+
+
+def read(content, encoding=None):
+    return [line for lines in read_waiting_lines(Arrived(content), "file", encoding) for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Koń jest żółty", "iso8859-2"),
+        ("Koń jest żółty", "cp1250"),
+        ("Książka leży na stole, a świeca się pali.", "iso8859-2"),
+        ("Książka leży na stole, a świeca się pali.", "cp1250"),
+        ("Привет, мир", "cp1251"),
+        ("猫が好きです。今日はいい天気ですね。", "shift_jis"),
+        ("El niño pagó 9 € “mañana”", "cp1252"),
+        ("Ya está", "cp1252"),
+    ],
+)
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_an_older_encoding_is_detected_with_a_notice(text, encoding, end, caplog):
+    assert read((text + end).encode(encoding)) == [text]
+    assert "give --encoding" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("mañana “sí” 9 €", "utf-8"),
+        ("mañana “sí” 9 €", "cp1252"),
+        ("Książka leży na stole, a świeca się pali.", "cp1250"),
+    ],
+)
+@pytest.mark.parametrize("offset", [30_000, 65_533, 65_534, 65_535, 65_536, 1_000_000])
+def test_the_first_accent_may_come_anywhere(text, encoding, offset):
+    lines = [*["The end.."] * (offset // 10 - 1), "." * (9 + offset % 10), text, "Fin"]
+    assert read("\n".join(lines).encode(encoding)) == lines
+
+
+@pytest.mark.parametrize("text", ["OTTO está aquí", "sí\x01\x02", '<meta charset="koi8-r">año', "\x1b[1maño", "+AOE-ñ"])
+def test_utf8_that_resembles_something_else_is_read_without_a_notice(text, caplog):
+    assert read(text.encode()) == [text]
+    assert not caplog.text
+
+
+def test_utf8_that_is_read_as_another_encoding_gets_a_warning(caplog):
+    assert read("año".encode("cp1252"), "cp1252") == ["año"]
+    assert not caplog.text
+    assert read("año".encode(), "cp1252") == ["aÃ±o"]
+    assert "file looks like UTF-8, but is read as cp1252" in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("content", [b"hola\n", b"a\xf1o \\x \\u +-\n\xff"])
+def test_every_codec_gives_lines_or_an_input_error(content):
+    for codec in pkgutil.iter_modules(encodings.__path__):
+        with suppress(InputError):
+            assert read(content, codec.name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_each_line_of_a_pipe_is_yielded_before_the_next_is_written(encoding):
+    reader, writer = os.pipe()
+    os.set_blocking(reader, False)  # a read that would wait then ends the lines, and fails the test
+    with open(reader, "rb") as stream, open(writer, "w", encoding=encoding, buffering=1) as pipe:
+        batches = read_waiting_lines(stream, "pipe")
+        for line in ("Hola.", "¿Cómo está el niño?", "Adiós."):
+            print(line, file=pipe)
+            assert next(batches) == [line]
+
+
+@pytest.mark.parametrize("compression", [gzip, bz2, lzma])
+def test_aligned_files_may_be_compressed(tmp_path, compression):
+    (first := tmp_path / "first").write_bytes(compression.compress("año\ndos\n".encode("utf-16")))
+    (second := tmp_path / "second").write_bytes(compression.compress(b"year\ntwo\n"))
+    assert read_aligned_lines(first, second) == (["año", "dos"], ["year", "two"])
+
+
+def test_starting_the_command_line_does_not_load_chardet():
+    program = "import sys, edgenmt.cli; print('chardet' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"

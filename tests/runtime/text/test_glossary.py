@@ -1,7 +1,6 @@
 import pytest
 
 from edgenmt.runtime import InputError, Translator
-from edgenmt.runtime.io.glossary_file import read_glossary
 
 TERMS = {"válvula": "valve", "válvula de alivio": "relief valve", "Banco Rojo": "", "Rosa": "Rosa", "tipo 2": "type II"}
 
@@ -33,36 +32,3 @@ def test_a_term_matches_only_whole_words_and_whole_spans(int8_starter_bundle):
 def test_a_mapping_that_cannot_be_used_is_refused(int8_starter_bundle, glossary):
     with pytest.raises(InputError, match="glossary"):
         Translator(int8_starter_bundle, glossary=glossary)
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize(
-    "content",
-    [
-        "válvula\tvalve\nsí, señor\tyes, sir\nAna\t\n",
-        '# terms\r\n\r\nválvula , valve\r\n"sí, señor","yes, sir"\r\nAna,\r\n,\r\n',
-        "sep=;\nválvula;valve;\nsí, señor;yes, sir;\nAna;;\nválvula;valve",
-        "Our terms\n\nSource;Target\nválvula;valve\nsí, señor;yes, sir\nAna;",
-        'English,Spanish\n"valve" ,"válvula" \n"yes, sir","sí, señor"\n,Ana',
-        "note\ten-US\tes\nmetal\tvalve\tválvula\n\tyes, sir\tsí, señor\n\t\tAna",
-    ],
-)
-def test_every_way_of_writing_the_file_gives_the_same_terms(tmp_path, content, encoding):
-    (tmp_path / "terms").write_bytes(content.encode(encoding))
-    assert read_glossary(tmp_path / "terms", ("es", "en")) == {"válvula": "valve", "sí, señor": "yes, sir", "Ana": ""}
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("a b\nc d", "no line with two columns"),
-        ("source,target\n", "no terms"),
-        ("a\tb\nc\nd\te", "line 2, lacks a column"),
-        ("a,b\nc,d,e", "line 2, has more than two columns"),
-        ("a\tb\nc\td\na\te", "on lines 1 and 3"),
-    ],
-)
-def test_a_file_that_cannot_be_used_is_refused_with_its_line(tmp_path, content, message):
-    (tmp_path / "terms").write_text(content)
-    with pytest.raises(InputError, match=message):
-        read_glossary(tmp_path / "terms", ("es", "en"))

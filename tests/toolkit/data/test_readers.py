@@ -6,10 +6,11 @@ import gzip
 import io
 import json
 import lzma
-import random
 from xml.sax.saxutils import escape
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from edgenmt.runtime import InputError
 from edgenmt.runtime.io.columns import ReadOptions
@@ -28,6 +29,8 @@ AWKWARD = [
     ("3,50", "3.50"),
     *PAIRS[:30],
 ]
+CELL_PARTS = ["sol", "año", " ", ",", ";", '"', "'", "\n", "\\", "#", "|", "日本"]
+CELLS = st.lists(st.sampled_from(CELL_PARTS), max_size=6).map(lambda parts: "a" + "".join(parts))
 CREDIT = "CC-BY 2.0 (France) Attribution: tatoeba.org #{0} (A) & #{0}1 (B)"
 
 
@@ -61,6 +64,9 @@ FORMS = {
     "excel.txt": table([("Spanish", "English"), *AWKWARD], delimiter="\t").encode("utf-16"),
     "manythings.txt": raw_tsv((en, es, CREDIT.format(row)) for row, (es, en) in enumerate(AWKWARD)),
     "numbered.tsv": raw_tsv((str(row), es, str(row + 500), en) for row, (es, en) in enumerate(AWKWARD)),
+    "codes-first.txt": raw_tsv(("eng", "spa", en, es) for es, en in AWKWARD),
+    "codes-between.csv": table(("es-ES", es, "en-US", en) for es, en in AWKWARD),
+    "codes-last.tsv": raw_tsv((str(row), en, es, "English", "Spanish") for row, (es, en) in enumerate(AWKWARD)),
     "status.csv": table((f"menu.item{n}", *pair, "done" if n % 9 else "new") for n, pair in enumerate(AWKWARD)),
     "one-name.csv": table([("English", "Translation"), *(pair[::-1] for pair in AWKWARD)]),
     "plain.csv": table(AWKWARD),
@@ -126,13 +132,11 @@ def test_aligned_files_may_be_compressed_and_end_in_blank_lines(tmp_path):
 
 @pytest.mark.parametrize("separator", ",;\t")
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
-def test_random_cells_come_back_as_the_csv_module_wrote_them(tmp_path, separator, quoting):
-    rng, parts = random.Random(0), ["sol", "año", " ", " ", ",", ";", '"', "'", "\n", "\\", "#", "日本"]
-    for _ in range(40):
-        cells = ["".join(["a", *rng.choices(parts, k=rng.randint(0, 6))]) for _ in range(2 * rng.randint(4, 20))]
-        pairs = list(zip(cells[::2], cells[1::2], strict=True))
-        content = table([("es", "en"), *pairs], delimiter=separator, quoting=quoting)
-        assert read(tmp_path, "a.csv", content, "es") == [tuple(map(normalize, pair)) for pair in pairs], content
+@given(pairs=st.lists(st.tuples(CELLS, CELLS), min_size=4, max_size=20))
+def test_random_cells_come_back_as_the_csv_module_wrote_them(tmp_path_factory, separator, quoting, pairs):
+    content = table([("es", "en"), *pairs], delimiter=separator, quoting=quoting)
+    folder = tmp_path_factory.getbasetemp()
+    assert read(folder, "a.csv", content, "es") == [tuple(map(normalize, pair)) for pair in pairs]
 
 
 @pytest.mark.parametrize(
@@ -220,3 +224,92 @@ def test_a_file_that_is_ambiguous_or_broken_is_refused_with_the_cause(tmp_path, 
         read(tmp_path, name, content, *languages)
     assert name in str(refusal.value)
     assert "\n" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("encoding", ["iso8859-2", "cp1250"])
+@pytest.mark.parametrize("name", ["a.tsv", "a.jsonl", "a.tmx"])
+def test_a_polish_corpus_keeps_its_letters(tmp_path, name, encoding):
+    pairs = [("Koń jest żółty", "The horse is yellow"), ("Książka leży na stole", "The book is on the table")]
+    records = [{"pl": pl, "en": en} for pl, en in pairs]
+    forms = {
+        "a.tsv": raw_tsv(pairs),
+        "a.jsonl": "\n".join(json.dumps(record, ensure_ascii=False) for record in records),
+        "a.tmx": tmx(records, f'<?xml version="1.0" encoding="{encoding}"?>'),
+    }
+    assert read(tmp_path, name, forms[name].encode(encoding), "pl", "en") == pairs
+
+
+def test_a_declared_encoding_holds_for_text_far_down_a_memory(tmp_path):
+    units = [*[{"es": "uno", "en": "one"}] * 2000, {"es": "9 €", "en": "€9"}]
+    content = tmx(units, '<?xml version="1.0" encoding="ISO-8859-15"?>').encode("iso8859-15")
+    assert read(tmp_path, "a.tmx", content, "es")[-1] == ("9 €", "€9")
+
+
+def test_columns_of_language_codes_give_the_languages_and_are_not_text(tmp_path, caplog):
+    rows = [*(("eng", "spa", en, es) for es, en in PAIRS[:40]), ("eng", "fra", "Yes.", "Oui.")]
+    dataset = load(corpus=(save(tmp_path, "a.txt", raw_tsv(rows)),))
+    assert sorted([*dataset.training, *dataset.dev]) == sorted(pair[::-1] for pair in PAIRS[:40])
+    assert (dataset.source_language, dataset.target_language) == ("en", "es")
+    assert "other languages than the first row: 1, the first at line 41" in caplog.text
+
+
+def test_a_repeated_header_is_left_out_with_a_warning(tmp_path, caplog):
+    content = table([("es", "en"), *PAIRS[:5], ("es", "en"), *PAIRS[5:10]])
+    dataset = load(corpus=(save(tmp_path, "a.csv", content),), src_lang="es")
+    assert sorted([*dataset.training, *dataset.dev]) == sorted(PAIRS[:10])
+    assert "repeating the header: 1, the first at line 7" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("names", "languages"),
+    [
+        (("a.spa", "a.eng"), ("es", "en")),
+        (("a.ger.gz", "a.zho.gz"), ("de", "zh")),
+        (("a.pt_BR", "a.EN"), ("pt-br", "en")),
+        (("a.spa_Latn", "a.english"), ("es-latn", "en")),
+        (("a.src", "a.tgt"), ("und", "und")),
+        (("a.txt", "a.bak"), ("und", "und")),
+    ],
+)
+def test_the_endings_of_aligned_files_give_their_languages(tmp_path, names, languages):
+    dataset = load(src=save(tmp_path, names[0], "uno\ndos"), tgt=save(tmp_path, names[1], "one\ntwo"))
+    assert (dataset.source_language, dataset.target_language) == languages
+
+
+@pytest.mark.parametrize(
+    ("segment", "text"),
+    [
+        ("Delete <ph>%s</ph> files from <ph>{0}</ph>?", "Delete %s files from {0}?"),
+        ("<ph>%1$d</ph> of <ut>{{total}}</ut>, <ph>${name}</ph>", "%1$d of {{total}}, ${name}"),
+        ("Hola.<ph>&lt;br/></ph>¿Qué?", "Hola. ¿Qué?"),
+        ("Hola.<ph>\n</ph>¿Qué?", "Hola. ¿Qué?"),
+        ('«Hola»<ph type="lb"/>—Adiós', "«Hola» —Adiós"),
+        ("Hola<ph>\\line </ph>(sí)<ph>&lt;br></ph>.", "Hola (sí)."),
+        ("Tom<ph>&amp;amp;</ph>Jerry", "Tom&Jerry"),
+        ("caf<ph>&amp;#233;</ph> 9<ph>&amp;nbsp;</ph>kg", "café 9 kg"),
+        ("man<ph>&amp;shy;</ph>ual", "manual"),
+        ("man<ph>\\-</ph>ual", "manual"),
+        ("打开<ph>&lt;br/></ph>阀门", "打开阀门"),
+        ("開く。<ph>&lt;img/></ph>バルブ", "開く。バルブ"),
+        ("เปิด<ph>&lt;img/></ph>วาล์ว", "เปิดวาล์ว"),
+        ("밸브를<ph>&lt;br/></ph>여세요", "밸브를 여세요"),
+        ("Pulse<ph>&lt;img alt='<sub>x</sub>'></ph>ahora", "Pulse ahora"),
+    ],
+)
+def test_a_standalone_code_becomes_what_it_stands_for(tmp_path, segment, text):
+    assert read(tmp_path, "a.tmx", tmx([{"es": segment, "en": "a"}])) == [(text, "a")]
+
+
+@pytest.mark.parametrize("markup", ["<!--{}-->", "<?tool {}?>", '<prop type="{}"/>'])
+def test_a_huge_comment_or_tag_is_refused_by_a_stated_limit(tmp_path, markup):
+    def with_markup(size):
+        return tmx([{"es": "uno", "en": "one"}]).replace("<body>", "<body>" + markup.format("x" * size))
+
+    assert read(tmp_path, "a.tmx", with_markup(2_000_000)) == [("uno", "one")]
+    with pytest.raises(InputError, match="line 3, has a comment or a tag too long for the limit of 8 MB"):
+        read(tmp_path, "a.tmx", with_markup(20_000_000))
+
+
+def test_the_limit_on_comments_does_not_apply_to_a_whole_memory(tmp_path):
+    content = tmx([{"es": "uno", "en": "one"}] * 3).replace("a note", "x" * 9_000_000)
+    assert read(tmp_path, "a.tmx", content) == [("uno", "one")] * 3

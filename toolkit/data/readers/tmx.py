@@ -34,8 +34,9 @@ _SOFT_HYPHEN_CODE = re.compile(r"\xad|\u200b|\\-|<wbr ?/?>", re.IGNORECASE)
 # These mark a dropped code until its neighbours are known. XML cannot hold either character.
 _GAP = "\0"
 _LINE_BREAK = "\1"
-_CJK = "\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"  # written without spaces
-_MARK_WITHOUT_SPACE = re.compile(rf"(?<=[{_CJK}])[\x00\x01]+(?=[{_CJK}])")
+# Scripts that are written without spaces: Thai, Lao, Burmese, Khmer, Japanese and Chinese.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
+_MARK_WITHOUT_SPACE = re.compile(rf"(?<=[{_UNSPACED}])[\x00\x01]+(?=[{_UNSPACED}])")
 _MARK_WITH_SPACE = re.compile(r"\x01(?![.,;:!?)\]])|(?<=[\w.,;:!?)\]»”])\x00+(?=[\w¿¡(\[«“])")
 
 
