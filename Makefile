@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SAMPLE := examples/control-panel
-# mypy cannot follow the package-dir mapping in pyproject.toml, so it reads the source through links.
-LINKS := .venv/mypy-path/edgenmt
+# Editors and type checkers cannot follow the package-dir mapping in pyproject.toml, so they read the source through links.
+LINKS := .venv/source/edgenmt
 
 .PHONY: demo test lint
 
@@ -19,18 +19,21 @@ test: .venv/dev-installed
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	mkdir -p $(LINKS)
-	ln -sf $(foreach part,cli.py export runtime toolkit,../../../$(part)) $(LINKS)/
 	cd $(LINKS)/.. && MYPYPATH=. ../bin/mypy --config-file ../../pyproject.toml -p edgenmt
 	cd $(LINKS)/.. && MYPYPATH=. ../bin/mypy --config-file ../../pyproject.toml ../../benchmarks ../../examples
+	$(BIN)/pyright
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/demo-installed: pyproject.toml | $(BIN)/python
+$(LINKS): | $(BIN)/python
+	mkdir -p $@
+	ln -s $(foreach part,cli.py export runtime toolkit,../../../$(part)) $@/
+
+.venv/demo-installed: pyproject.toml | $(LINKS)
 	$(BIN)/python -m pip install --quiet torch==2.13.0 --editable ".[cpu,train]"
 	touch $@
 
-.venv/dev-installed: pyproject.toml | $(BIN)/python
+.venv/dev-installed: pyproject.toml | $(LINKS)
 	$(BIN)/python -m pip install --quiet torch==2.13.0 --editable ".[dev]"
 	touch $@

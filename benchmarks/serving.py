@@ -85,7 +85,7 @@ def main() -> None:
         try:
             assert server.stdout
             port, rounds = int(server.stdout.readline().rsplit(":", 1)[1]), []
-            asyncio.run(apply_load(port, calls, 1))  # so that the lone client's tables are warm too
+            asyncio.run(apply_load(port, calls, 1))  # so that the single client's tables are warm too
             for number in range(1, arguments.rounds + 1):
                 sample = rng.choices(calls, k=arguments.requests // arguments.rounds)
                 one = asyncio.run(apply_load(port, sample[: len(sample) // 4], 1))

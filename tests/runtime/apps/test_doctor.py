@@ -224,7 +224,7 @@ def test_a_jetsons_versions_are_read(tmp_path):
 def report(board, monkeypatch, tmp_path):
     """Runs the command and returns its status and its file. Only this process has the stand-ins, so it measures too."""
     monkeypatch.setattr(bench, "ProcessPoolExecutor", lambda workers, context: ThreadPoolExecutor(workers))
-    monkeypatch.setattr("edgenmt.cli._exit_on_sigterm", lambda: None)
+    monkeypatch.setattr("edgenmt.cli._exit_cleanly_on_signals", lambda: None)
     monkeypatch.chdir(tmp_path)
     bundle = FIXTURES / "v3" / "subword" / "bundle"
     build_engines(bundle, Limits(2, 5, 32))

@@ -37,7 +37,7 @@ def run(scenario, workers=1, max_queue=64):
     asyncio.run(main())
 
 
-def test_a_lone_request_starts_at_once_and_those_behind_it_are_merged():
+def test_a_single_request_starts_at_once_and_those_behind_it_are_merged():
     async def scenario(scheduler, model):
         other = StandInTranslator()
         jobs = [scheduler.submit(model, ["a"], {})]
