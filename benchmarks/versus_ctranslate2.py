@@ -55,7 +55,7 @@ class Peer:
         return [self._pieces.decode(result.hypotheses[0]) for result in results]
 
 
-def seconds_in_products(bundle: Path, beam: int, whole_file: bool, lines: list[str]) -> float:
+def seconds_in_matmuls(bundle: Path, beam: int, whole_file: bool, lines: list[str]) -> float:
     """From ONNX Runtime's profiler, in a run of its own. The encoder's LSTM is one operator, and counts whole."""
     with tempfile.TemporaryDirectory() as folder:
 
@@ -90,7 +90,7 @@ def main() -> None:
 
     print(f"{len(lines):,} lines, onnxruntime {onnxruntime.__version__}, ctranslate2 {ctranslate2.__version__}")
     print(
-        "| work | sentences/s | BLEU | in products | peer's sentences/s | its BLEU | its best setting | ratio (range) |"
+        "| work | sentences/s | BLEU | in matmuls | peer's sentences/s | its BLEU | its best setting | ratio (range) |"
     )
     for whole_file, beam in product((False, True), (1, 5)):
         contenders: dict[str, Translate] = {"ours": partial(translate_lines, translator, beam, whole_file)}
@@ -104,7 +104,7 @@ def main() -> None:
         bleu = {name: sacrebleu.corpus_bleu(timing.output, [references]).score for name, timing in timings.items()}
         own, sample = timings.pop("ours"), lines if whole_file else lines[::5]  # the profiler's log has a size limit
         share = statistics.median(  # each against a timing of its own, since the machine's speed drifts
-            seconds_in_products(arguments.bundle, beam, whole_file, sample)
+            seconds_in_matmuls(arguments.bundle, beam, whole_file, sample)
             / take_turns({"ours": contenders["ours"]}, sample, rounds=1)["ours"].seconds[0]
             for _ in range(3)
         )
