@@ -6,10 +6,10 @@ from pathlib import Path
 from edgenmt.runtime.backends import probe_backend
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.tensorrt.backend import TensorRtBackend
+from edgenmt.runtime.backends.tensorrt.cache import EngineStore
 from edgenmt.runtime.backends.tensorrt.driver import find_gpu
 from edgenmt.runtime.backends.tensorrt.library import load_library, require_library
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
-from edgenmt.runtime.backends.tensorrt.store import EngineStore
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.errors import BackendError, EdgeNMTError, MissingExtraError, optional_imports
 from edgenmt.runtime.options import require_whole

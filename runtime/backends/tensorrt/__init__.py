@@ -2,9 +2,9 @@
 
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.tensorrt.backend import TensorRtBackend
+from edgenmt.runtime.backends.tensorrt.cache import EngineStore
 from edgenmt.runtime.backends.tensorrt.driver import find_gpu
 from edgenmt.runtime.backends.tensorrt.library import load_library, require_library
-from edgenmt.runtime.backends.tensorrt.store import EngineStore
 from edgenmt.runtime.bundle.bundle import Bundle
 
 

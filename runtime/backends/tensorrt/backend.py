@@ -7,10 +7,10 @@ from contextlib import ExitStack, contextmanager
 
 from edgenmt.runtime.backends.base import Backend, BatchShape, Capacity
 from edgenmt.runtime.backends.masking import MaskedDecoding
+from edgenmt.runtime.backends.tensorrt.cache import EngineStore
 from edgenmt.runtime.backends.tensorrt.driver import Device, Gpu
 from edgenmt.runtime.backends.tensorrt.runner import Runner
 from edgenmt.runtime.backends.tensorrt.shapes import GraphShapes, Limits
-from edgenmt.runtime.backends.tensorrt.store import EngineStore
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.bundle.graphs import encoder_uploads
 from edgenmt.runtime.errors import BackendError

@@ -1,7 +1,8 @@
-"""A loaded TensorRT engine and its buffers, which are allocated once, for the largest shapes."""
+"""A loaded TensorRT engine with its buffers, and the execution contexts that run it at fixed shapes."""
 
+import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,10 @@ import numpy as np
 from edgenmt.runtime.backends.tensorrt.driver import ALIGNMENT, Device, Pinned
 from edgenmt.runtime.backends.tensorrt.library import Library
 from edgenmt.runtime.backends.tensorrt.shapes import Shapes, TensorShapes
+from edgenmt.runtime.bundle.graphs import Arrays, Graph, Role, next_name
+from edgenmt.runtime.errors import BackendError
+
+logger = logging.getLogger(__name__)
 
 
 class Staging(NamedTuple):
@@ -94,3 +99,93 @@ def _rtx_settings(library: Library, engine: Any) -> tuple[Any, Any]:
     if not config.set_runtime_cache(kernels):
         raise library.failure("share compiled kernels")
     return config, kernels
+
+
+class ExecutionContext:
+    """A TensorRT execution context whose shapes and addresses never change, so that it can be run as a CUDA graph."""
+
+    def __init__(self, engine: Engine, graph: Graph, tensors: TensorShapes, activations: int, capture: bool) -> None:
+        self._engine = engine
+        self._device = engine.device
+        self._wants_capture = capture
+        self._replay: Callable[[], None] | None = None
+        self._addresses = dict(engine.resident)
+        self._padding = {tensor.name: tensor.padding for tensor in graph.inputs_of(Role.UPLOAD)}
+        self._inputs, self._upload_size = self._place(tensors.uploads, engine.uploads)
+        self._outputs, self._download_size = self._place(tensors.downloads, engine.downloads)
+        self._on_request, self._request_size = self._place(tensors.on_request, engine.on_request)
+        # An engine may not write where it reads, and swapping two buffers would need a second graph.
+        self._carried = [
+            (engine.resident[name], engine.resident[next_name(name)], engine.size(name, tensors.resident_inputs[name]))
+            for name in (tensor.name for tensor in graph.inputs_of(Role.STATE))
+        ]
+        self._shape_inputs = tensors.shape_inputs
+        self._context = engine.new_context()
+        self._device.on_close(self._close)
+        self._bind(tensors, activations)
+
+    def run(self, uploads: Arrays, with_requested: bool = False) -> Arrays:
+        """Pad the inputs to this context's shape, run the engine, wait for it, and return copies of its outputs."""
+        device, engine = self._device, self._engine
+        for name, view in self._inputs.items():
+            view.fill(self._padding[name])
+            view[tuple(map(slice, uploads[name].shape))] = uploads[name]
+        engine.write_shape_inputs(self._shape_inputs)
+        (self._replay or self._enqueue)()
+        if with_requested:
+            device.download(engine.on_request.host.address, engine.on_request.device, self._request_size)
+        device.synchronize()
+        views = self._outputs | self._on_request if with_requested else self._outputs
+        outputs = {name: view.copy() for name, view in views.items()}
+        if self._wants_capture:  # TensorRT finishes setting a shape up in its first run, so capture follows that
+            self._capture()
+        return outputs
+
+    def _enqueue(self) -> None:
+        device, engine = self._device, self._engine
+        device.upload(engine.uploads.device, engine.uploads.host.address, self._upload_size)
+        if not self._context.execute_async_v3(device.stream_handle):
+            raise engine.library.failure("run an engine")
+        for target, source, size in self._carried:
+            device.copy(target, source, size)
+        if self._download_size:
+            device.download(engine.downloads.host.address, engine.downloads.device, self._download_size)
+
+    def _capture(self) -> None:
+        self._wants_capture = False
+        if not self._engine.capturable:
+            return
+        try:
+            self._replay = self._device.capture(self._enqueue)
+        except BackendError as error:
+            self._engine.capturable = False
+            logger.warning(f"steps will be slower, since they cannot be captured as a CUDA graph: {error}")
+
+    def _place(self, shapes: Shapes, staging: Staging) -> tuple[Arrays, int]:
+        """Give tensors their addresses in a staging buffer, and return their host views and their total bytes."""
+        offsets, size = self._engine.lay_out(shapes)
+        self._addresses |= {name: staging.device + offset for name, offset in offsets.items()}
+        types = self._engine.types
+        content = staging.host.content
+        return {name: np.ndarray(shape, types[name], content, offsets[name]) for name, shape in shapes.items()}, size
+
+    def _bind(self, tensors: TensorShapes, activations: int) -> None:
+        library = self._engine.library
+        self._context.set_device_memory(activations, self._engine.activation_size)
+        for name, shape in (tensors.uploads | tensors.resident_inputs).items():
+            if not self._context.set_input_shape(name, shape):
+                raise library.failure(f"give {name} the shape {shape}")
+        self._engine.write_shape_inputs(self._shape_inputs)  # the outputs' shapes depend on them
+        on_host = {name: pinned.address for name, pinned in self._engine.shape_inputs.items()}
+        for name, address in (self._addresses | on_host).items():
+            if not self._context.set_tensor_address(name, address):
+                raise library.failure(f"bind {name}")
+        # The buffers were sized from the documented shapes; a larger output would overwrite its neighbour.
+        for name, shape in (tensors.resident_outputs | tensors.downloads | tensors.on_request).items():
+            if (actual := tuple(self._context.get_tensor_shape(name))) != shape:
+                raise library.failure(f"run this engine, whose {name} has the shape {actual} and not {shape}")
+
+    def _close(self) -> None:
+        """Drop the execution context and the views of freed memory, since a traceback may keep this object alive."""
+        self._context = self._replay = None
+        self._inputs = self._outputs = self._on_request = {}

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from edgenmt.runtime.backends.tensorrt.context import ExecutionContext
+from edgenmt.runtime.backends.tensorrt.cache import EngineStore
 from edgenmt.runtime.backends.tensorrt.driver import Device
-from edgenmt.runtime.backends.tensorrt.engine import Engine
+from edgenmt.runtime.backends.tensorrt.engine import Engine, ExecutionContext
 from edgenmt.runtime.backends.tensorrt.shapes import Bucket, GraphShapes, with_bans, with_words
-from edgenmt.runtime.backends.tensorrt.store import EngineStore
 from edgenmt.runtime.bundle.graphs import Arrays, Graph, Role, Tensor
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from edgenmt.runtime import BackendError, InputError, TranslationTimeoutError, Translator
 from edgenmt.runtime.apps.build import build_engines
-from edgenmt.runtime.backends.tensorrt.context import ExecutionContext
 from edgenmt.runtime.backends.tensorrt.driver import Device, primary_context
+from edgenmt.runtime.backends.tensorrt.engine import ExecutionContext
 from edgenmt.runtime.backends.tensorrt.runner import Runner
 from edgenmt.runtime.backends.tensorrt.shapes import Bucket, Limits, with_bans
 from tests.runtime.backends.parity import assert_same_as_cpu

@@ -7,9 +7,8 @@ import pytest
 
 from edgenmt.runtime import Translator
 from edgenmt.runtime.backends.tensorrt import driver
-from edgenmt.runtime.backends.tensorrt.context import ExecutionContext
 from edgenmt.runtime.backends.tensorrt.driver import Device
-from edgenmt.runtime.backends.tensorrt.engine import Engine
+from edgenmt.runtime.backends.tensorrt.engine import Engine, ExecutionContext
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
 from tests.tiny_models import TINY_BUNDLE
 
