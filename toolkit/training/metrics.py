@@ -17,8 +17,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from edgenmt.runtime.io.progress import redraw
 from edgenmt.runtime.text.reserved import PAD
 from edgenmt.toolkit.data.batching import Batch
+from edgenmt.toolkit.model.loss import spelling_loss
 from edgenmt.toolkit.model.seq2seq import Seq2Seq
-from edgenmt.toolkit.training.loss import spelling_loss
 
 
 @dataclass(frozen=True)

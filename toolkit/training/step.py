@@ -11,9 +11,9 @@ from edgenmt.runtime.errors import InputError
 from edgenmt.toolkit.checkpoint import Model
 from edgenmt.toolkit.data.batching import Batch, Example, make_batch
 from edgenmt.toolkit.data.corpus import Pair
+from edgenmt.toolkit.model.loss import CandidateSampler, summed_loss
 from edgenmt.toolkit.model.seq2seq import Seq2Seq
 from edgenmt.toolkit.training.distributed import Team
-from edgenmt.toolkit.training.loss import CandidateSampler, summed_loss
 from edgenmt.toolkit.training.optimizer import Optimizer
 from edgenmt.toolkit.training.recipe import Recipe
 from edgenmt.toolkit.training.settings import Precision

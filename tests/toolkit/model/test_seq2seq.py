@@ -8,7 +8,7 @@ from torch.nn import functional
 from edgenmt.toolkit.checkpoint import load_checkpoint
 from edgenmt.toolkit.data.batching import encode_pair, make_batch
 from edgenmt.toolkit.data.corpus import Pair
-from edgenmt.toolkit.training.loss import CandidateSampler, summed_loss
+from edgenmt.toolkit.model.loss import CandidateSampler, summed_loss
 from tests.reference_model import END, ReferenceModel
 from tests.tiny_models import PAIRS, SOURCES, as_read_by
 
