@@ -5,12 +5,15 @@ import logging
 import shlex
 import signal
 import sys
-from dataclasses import asdict
+from collections.abc import Callable, Collection
+from dataclasses import asdict, fields
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, get_origin
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from edgenmt.runtime import EdgeNMTError, InputError, Translator
 from edgenmt.runtime.apps.translate import (
@@ -27,6 +30,7 @@ from edgenmt.runtime.errors import optional_imports
 from edgenmt.runtime.io.output import open_output
 from edgenmt.runtime.io.text_files import read_aligned_lines
 from edgenmt.runtime.options import DEFAULT_BEAM_SIZE, DecodingOptions, Options
+from edgenmt.toolkit.training.settings import SPECS, TrainingSettings
 
 app = typer.Typer(
     help="Train small translation models and run them on edge devices.",
@@ -49,112 +53,103 @@ LengthPenalty = Annotated[float, Option(help="Rank hypotheses by log-probability
 GlossaryFile = Annotated[Path | None, Option(help="A table of terms and the translations that they must get.")]
 Encoding = Annotated[str | None, Option(help="The encoding of all text files, such as cp1252. Default: detected.")]
 Threads = Annotated[int, Option(help="The number of CPU threads to translate on.")]
-Columns = Annotated[str | None, Option(metavar="SOURCE,TARGET", help="Column names or numbers, or keys.")]
-Quotes = Annotated[Literal["auto", "csv", "text"] | None, Option(help='Whether " encloses cells.')]
 TimedLines = Annotated[Path | None, Option("--input", help="A file of lines to time. Default: made-up lines.")]
 AllowBuild = Annotated[bool, Option(help="Build any TensorRT engines that are missing.")]
 
 
-@app.command()
+class _GroupedHelp(TyperCommand):
+    """A command whose plain-text `--help` lists each flag under the heading that its `rich_help_panel` names."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        groups: dict[str, list[tuple[str, str] | None]] = {}
+        for parameter in self.get_params(ctx):
+            heading = getattr(parameter, "rich_help_panel", None) or "Options"
+            groups.setdefault(heading, []).append(parameter.get_help_record(ctx))
+        for heading, rows in groups.items():
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+
+def _setting_flags(names: Collection[str]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command a flag for each named field of `TrainingSettings`, which it receives in its `**flags`.
+
+    Each flag defaults to None, so that one which is left out overrides neither a config file nor a resumed run.
+    """
+
+    def decorate(command: Any) -> Any:
+        *parameters, _ = signature(command).parameters.values()
+        for field in fields(TrainingSettings):
+            if field.name in names:
+                spec = SPECS[field.name]
+                default = spec.fallback or field.default
+                shown = f" Default: {default}." if type(default) in (int, float, str) else ""
+                kind: Any = list[Path] if get_origin(field.type) is tuple else field.type
+                option = Annotated[kind | None, Option(help=spec.help + shown, rich_help_panel=spec.group)]
+                parameters.append(Parameter(field.name, Parameter.KEYWORD_ONLY, default=None, annotation=option))
+        command.__signature__ = Signature(parameters)
+        return command
+
+    return decorate
+
+
+@app.command(cls=_GroupedHelp)
+@_setting_flags(SPECS)
 def train(
-    more_files: Annotated[list[Path] | None, Argument(metavar="[FILE]...", help="More for --corpus.")] = None,
-    out: Annotated[Path | None, Option(help="The checkpoint folder to write.")] = None,
-    corpus: Annotated[list[Path] | None, Option(help="A TSV, CSV, JSON Lines or TMX file, or several.")] = None,
-    src: Annotated[Path | None, Option(help="Or: source text, one sentence on each line.")] = None,
-    tgt: Annotated[Path | None, Option(help="Its translation, line by line.")] = None,
-    dev_corpus: Annotated[list[Path] | None, Option(help="Dev pairs. Default: held out of the training text.")] = None,
-    dev_src: Annotated[Path | None, Option(help="Or: dev source.")] = None,
-    dev_tgt: Annotated[Path | None, Option(help="Dev translation.")] = None,
-    src_lang: Annotated[str | None, Option(help="Source language code. Default: as the files say.")] = None,
-    tgt_lang: Annotated[str | None, Option(help="Target language code.")] = None,
-    columns: Columns = None,
-    encoding: Encoding = None,
-    quotes: Quotes = None,
-    max_characters: Annotated[int | None, Option(help="Leave out a pair with a longer side. Default: 2000.")] = None,
-    max_length_ratio: Annotated[float | None, Option(help="Or with sides this unlike; 0 is off. Default: 3.")] = None,
-    keep_duplicates: Annotated[bool | None, Option(help="Train on a repeated pair each time.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Read and clean the text, report, and stop.")] = False,
-    config: Annotated[Path | None, Option(help="A TOML file of these settings. Flags win over it.")] = None,
-    preset: Annotated[Literal["tiny", "small", "base", "large", "course"] | None, Option(help="Default: base.")] = None,
-    arch: Annotated[Literal["subword", "word", "char"] | None, Option(help="Default: subword.")] = None,
-    init: Annotated[Path | None, Option(help="A checkpoint to fine-tune.")] = None,
-    keep_vocabulary: Annotated[bool | None, Option(help="With --init, add no new words or characters.")] = None,
-    resume: Annotated[bool | None, Option("--resume", help="Go on with the run in --out.")] = None,
-    max_minutes: Annotated[float | None, Option(help="Fit the run to this time. Default: until dev stalls.")] = None,
-    max_steps: Annotated[int | None, Option(help="Fit the run to this many updates.")] = None,
-    seed: Annotated[int | None, Option(help="Seed of the weights, the dev split and the order. Default: 1.")] = None,
-    device: Annotated[Literal["auto", "cpu", "cuda"] | None, Option(help="Default: CUDA where there is one.")] = None,
-    precision: Annotated[Literal["fp32", "bf16", "fp16"] | None, Option(help="For GPUs. Default: fp32.")] = None,
-    threads: Annotated[int | None, Option(help="CPU threads to use. Default: all cores.")] = None,
-    vocab_size: Annotated[int | None, Option(help="Most tokens in a vocabulary. Default: fits the corpus.")] = None,
-    hidden_size: Annotated[int | None, Option(help="Width of embeddings and LSTMs. Default: 256.")] = None,
-    max_word_length: Annotated[int | None, Option(help="For char: longest word, with 2 marks. Default: 32.")] = None,
-    batch_tokens: Annotated[int | None, Option(help="Tokens in a batch. Default: up to 1600 a process.")] = None,
-    batch_sentences: Annotated[int | None, Option(help="Or: sentences in a batch, of any length.")] = None,
-    learning_rate: Annotated[float | None, Option(help="Peak rate. Default: 0.004, or 0.001 with --init.")] = None,
-    dropout: Annotated[float | None, Option(help="Default: 0.3, or 0.15 from 50,000 pairs.")] = None,
-    validation_steps: Annotated[int | None, Option(help="Steps between dev scorings. Default: an epoch.")] = None,
-    save_minutes: Annotated[float | None, Option(help="Time between saves. Default: 2.")] = None,
-    save_fp16: Annotated[bool | None, Option(help="Store the weights at half the size.")] = None,
+    more_files: Annotated[list[Path] | None, Argument(metavar="[FILE]...", help="Further files for --corpus.")] = None,
+    config: Annotated[Path | None, Option(help="A TOML file with these flags as keys. Flags override it.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Read and clean the text, report on it, and stop.")] = False,
+    **flags: Any,
 ) -> None:
-    """Train a model on parallel text."""
-    flags = {name: value for name, value in locals().items() if name not in ("more_files", "config", "dry_run")}
-    if more_files and not corpus:
+    """Train a model on parallel text, given as --corpus or as --src and --tgt."""
+    if more_files and not flags["corpus"]:
         raise InputError(f"{more_files[0]} follows no flag; give it as --corpus {shlex.quote(str(more_files[0]))}")
-    if more_files and dev_corpus:
+    if more_files and flags["dev_corpus"]:
         raise InputError(f"{more_files[0]} could be training or dev text; put --corpus or --dev-corpus before it")
-    flags["corpus"] = [*(corpus or ()), *(more_files or ())]
+    flags["corpus"] = [*(flags["corpus"] or ()), *(more_files or ())]
     with optional_imports():
         from edgenmt.toolkit.errors import TrainingInterrupted
-        from edgenmt.toolkit.training.distributed import is_leader
-        from edgenmt.toolkit.training.gathering import gather_settings
-        from edgenmt.toolkit.training.train import rehearse
-        from edgenmt.toolkit.training.train import train as run_training
+        from edgenmt.toolkit.training import train as training
+        from edgenmt.toolkit.training.config import gather_settings
+        from edgenmt.toolkit.training.distributed import is_rank_zero
 
     settings = gather_settings(flags, config, needs_out=not dry_run)
     if dry_run:
-        print(rehearse(settings))
+        print(training.dry_run(settings))
         return
     try:
-        best = run_training(settings)
+        best = training.train(settings)
     except TrainingInterrupted as stop:
-        if is_leader():
+        if is_rank_zero():
             print(stop, file=sys.stderr)
         raise typer.Exit(stop.exit_status) from None
-    if is_leader():
+    if is_rank_zero():
         print(f"wrote {settings.out}: step {best.step:,}, dev perplexity {best.perplexity:.2f}")
 
 
-@app.command()
+@app.command(cls=_GroupedHelp)
+@_setting_flags(("corpus", "src", "tgt", "columns", "encoding", "quotes"))
 def distill(
-    teacher: Annotated[Path, Argument(help="A checkpoint or a bundle.")],
+    teacher: Annotated[Path, Argument(help="The checkpoint or bundle of the model that translates.")],
     out: Annotated[Path, Option(metavar="FILE.jsonl", help="The corpus to write, for train --corpus.")],
-    corpus: Annotated[list[Path] | None, Option(help="Parallel text, as for train.")] = None,
-    src: Annotated[Path | None, Option(help="Or: source text, one sentence on each line.")] = None,
-    tgt: Annotated[Path | None, Option(help="Its translation, line by line.")] = None,
-    monolingual: Annotated[list[Path] | None, Option(help="Source text that has no translation.")] = None,
-    columns: Columns = None,
-    quotes: Quotes = None,
-    encoding: Encoding = None,
+    monolingual: Annotated[list[Path] | None, Option(help="A text file of source sentences alone.")] = None,
     beam_size: BeamSize = 8,
     backend: BackendName = "auto",
     threads: Threads = 1,
+    **flags: Any,
 ) -> None:
-    """Rewrite a corpus in a larger model's words, to train a small one on."""
+    """Replace a corpus's translations with a teacher model's, to train a smaller model on."""
     with optional_imports():
         from edgenmt.export.exporter import as_bundle
-        from edgenmt.toolkit.distill import distill as write_corpus
-        from edgenmt.toolkit.distill import require_distillable
-        from edgenmt.toolkit.training.gathering import gather_settings
+        from edgenmt.toolkit import distill as distillation
+        from edgenmt.toolkit.training.config import gather_settings
 
-    if src and not tgt:
+    if flags["src"] and not flags["tgt"]:
         raise InputError("--src needs --tgt; give text that has no translation as --monolingual")
-    flags = {"corpus": corpus, "src": src, "tgt": tgt, "columns": columns, "quotes": quotes, "encoding": encoding}
-    text = gather_settings(flags, needs_out=False) if corpus or tgt else None
-    require_distillable(text, monolingual or (), out)
+    settings = gather_settings(flags | {"out": out}, needs_text=False)
+    distillation.check_paths(settings, monolingual or ())
     _exit_cleanly_on_signals()
     with as_bundle(teacher) as bundle, Translator(bundle, backend=backend, threads=threads) as translator:
-        pairs = write_corpus(translator, text, monolingual or (), encoding, beam_size, out)
+        pairs = distillation.distill(translator, settings, monolingual or (), beam_size)
     print(f"wrote {out}: {pairs:,} pairs")
 
 

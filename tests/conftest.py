@@ -1,5 +1,6 @@
 import importlib
 import os
+import signal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +37,12 @@ def import_or_skip_outside_ci(name):
         return importlib.import_module(name)
     except ModuleNotFoundError:
         return skip_outside_ci(f"{name} is not installed, and may have no build for this system")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_works():
+    """A background job starts with SIGINT ignored, and so would every process that a test starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

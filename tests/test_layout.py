@@ -36,7 +36,7 @@ def test_imports_point_one_way(part):
 def test_translating_and_scoring_load_no_training_library(starter_bundle):
     program = (
         "import sys, edgenmt.cli, edgenmt.runtime.apps.evaluate; edgenmt.runtime.Translator(sys.argv[1]).warmup();"
-        "print(sorted({'torch', 'onnx', 'safetensors', 'matplotlib', 'babel'} & set(sys.modules)))"
+        "print(sorted({'torch', 'onnx', 'safetensors', 'matplotlib', 'babel', 'rich', 'tomlkit'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program, starter_bundle], text=True) == "[]\n"
 

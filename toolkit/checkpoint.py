@@ -1,4 +1,4 @@
-"""A trained model on disk: JSON, safetensors and the tokeniser. Nothing is pickled."""
+"""Saves and loads checkpoints: a trained model as JSON, safetensors and its tokeniser. Nothing is pickled."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -21,6 +21,8 @@ _WEIGHTS_FILE = "weights.safetensors"
 
 @dataclass(frozen=True)
 class Model:
+    """A PyTorch model with all that goes with it: its description, tokeniser and lexical shortlist."""
+
     info: ModelInfo
     tokenizer: Tokenizer
     network: Seq2Seq
@@ -36,7 +38,11 @@ def save_checkpoint(
     more_files: Mapping[str, bytes] | None = None,
     keep_others: bool = False,
 ) -> None:
-    """`training` and `more_files` are the record of a run; loading the model does not use them."""
+    """Write a checkpoint folder atomically.
+
+    `training` and `more_files` record the run, and loading the model does not use them. With `keep_others`, files that
+    the user put into the folder stay.
+    """
     dtype = torch.float16 if fp16 else torch.float32
     weights = {name: tensor.to("cpu", dtype, copy=True) for name, tensor in model.network.state_dict().items()}
     files = {
@@ -52,7 +58,7 @@ def save_checkpoint(
 
 
 def load_checkpoint(folder: Path) -> Model:
-    """The network is in fp32, on the CPU and ready for inference."""
+    """Load a checkpoint, with its network in fp32 on the CPU and in evaluation mode."""
     while True:
         index = CHECKPOINT.read_index(folder)
         try:
@@ -60,6 +66,11 @@ def load_checkpoint(folder: Path) -> Model:
         except CheckpointError:
             if CHECKPOINT.read_index(folder)["files"] == index["files"]:  # else a run has just saved over it
                 raise
+
+
+def weights_checksum(folder: Path) -> str:
+    """Return the SHA-256 that a checkpoint records for its weights."""
+    return str(CHECKPOINT.read_index(folder)["files"][_WEIGHTS_FILE])
 
 
 def _load(folder: Path, index: Mapping[str, Any]) -> Model:

@@ -1,4 +1,4 @@
-"""Errors of training."""
+"""The errors that reading corpora, loading checkpoints and training raise."""
 
 from edgenmt.runtime.errors import EdgeNMTError, InputError
 
@@ -16,7 +16,7 @@ class TrainingError(EdgeNMTError, RuntimeError):
 
 
 class TrainingInterrupted(TrainingError):
-    """A signal stopped the run."""
+    """A signal such as Ctrl-C stopped the training run."""
 
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)

@@ -3,6 +3,8 @@
 import inspect
 import json
 import os
+import pty
+import re
 import signal
 import socket
 import subprocess
@@ -15,8 +17,8 @@ import torch
 
 from edgenmt import cli
 from edgenmt.toolkit.checkpoint import load_checkpoint
-from edgenmt.toolkit.training.gathering import gather_settings
-from edgenmt.toolkit.training.settings import TrainingSettings, flag
+from edgenmt.toolkit.training.config import gather_settings
+from edgenmt.toolkit.training.settings import SPECS, flag
 from edgenmt.toolkit.training.train import train
 from tests.end_to_end.test_cli import CLI, assert_one_line_error, edgenmt
 from tests.tiny_models import PAIRS, ROOT, write_corpus
@@ -115,20 +117,20 @@ def two_machines(*arguments, second=()):
     """Started as torchrun starts them, but with each process in reach."""
     shared = {"WORLD_SIZE": "2", "MASTER_PORT": free_port()}
     with (
-        started(*CLI, "train", *arguments, RANK="0", **shared) as leader,
+        started(*CLI, "train", *arguments, RANK="0", **shared) as first,
         started(*CLI, "train", *arguments, *second, RANK="1", **shared) as other,
     ):
-        yield leader, other
+        yield first, other
 
 
 def test_a_signal_to_any_process_stops_all_and_they_resume_exactly(tmp_path):
     config, out = configure(tmp_path, max_steps=40, dropout=0.3), tmp_path / "broken"
     with two_machines("--config", config, "--out", tmp_path / "whole") as processes:
         assert [bool(finish(process)[0]) for process in processes] == [True, False]
-    with two_machines("--config", config, "--out", out, "--save-minutes", "1e-9") as (leader, other):
-        wait_for_step(leader, out, 3)
+    with two_machines("--config", config, "--out", out, "--save-minutes", "1e-9") as (first, other):
+        wait_for_step(first, out, 3)
         other.send_signal(signal.SIGTERM)
-        assert ["--resume" in finish(process, 143)[1] for process in (leader, other)] == [True, False]
+        assert ["--resume" in finish(process, 143)[1] for process in (first, other)] == [True, False]
     with two_machines("--resume", "--out", out, "--save-minutes", "9") as processes:
         assert ["resuming" in finish(process)[1] for process in processes] == [True, False]
     assert read_weights(out) == read_weights(tmp_path / "whole")
@@ -144,12 +146,12 @@ def test_translation_memories_go_to_a_bundle(tmp_path):
     files = [tmp_path / "a.tmx", tmp_path / "b.tmx"]
     for file, pairs in zip(files, (PAIRS[1:50], PAIRS[40:]), strict=True):
         file.write_text(tmx({"en-GB": en, "es-ES": es} for es, en in pairs), "utf-16")
-    rehearsal = edgenmt("train", "--corpus", *files, "--dry-run")
-    assert "b.tmx: pairs left out for repeating an earlier pair (--keep-duplicates): 10," in rehearsal.stderr
+    dry_run = edgenmt("train", "--corpus", *files, "--dry-run")
+    assert "b.tmx: pairs left out for repeating an earlier pair (--keep-duplicates): 10," in dry_run.stderr
     options = ["--preset", "tiny", "--arch", "word", "--max-steps", "250", "--learning-rate", "0.01", "--threads", "1"]
     edgenmt("train", "--corpus", *files, "--out", tmp_path / "checkpoint", *options)
     fingerprint = read_record(tmp_path / "checkpoint")["fingerprints"]["training"]
-    assert f"training: 72 pairs, SHA-256 {fingerprint}\n" in rehearsal.stdout
+    assert f"training: 72 pairs, SHA-256 {fingerprint}\n" in dry_run.stdout
     translator = open_bundle(tmp_path)
     assert (translator.target_language, translator.translate(PAIRS[0].source)) == ("en", PAIRS[0].target)
 
@@ -158,10 +160,47 @@ def test_a_file_without_its_flag_gets_one_line():
     assert_one_line_error(edgenmt("train", "a.tmx", "--out", "out", status=2), "give it as --corpus a.tmx")
 
 
-def test_every_setting_has_a_flag_that_is_documented():
+def test_help_lists_each_flag_under_its_heading_without_the_train_extra():
+    blocked = "dict.fromkeys(['torch', 'tomlkit', 'safetensors', 'matplotlib', 'py3langid', 'onnx'])"
+    program = f"import sys; sys.modules.update({blocked}); import edgenmt.cli as c; c.main()"
+    text = edgenmt("train", "--help", command=[sys.executable, "-c", program]).stdout
+    sections = re.findall(r"^(\w[^\n]*):\n((?:  .*\n)+)", text, re.MULTILINE)
+    listed = {name: heading for heading, body in sections for name in re.findall(r"^  (--[\w-]+)", body, re.MULTILINE)}
+    general = dict.fromkeys(["--config", "--dry-run", "--help"], "Options")
+    assert listed == general | {flag(name): spec.group for name, spec in SPECS.items()}
+    assert "Width of the embeddings and LSTMs. Default: 256." in " ".join(text.split())
+
+
+def test_a_flag_that_is_left_out_is_not_given():
+    """Any other default would override a config file, or look like a change to a resumed run."""
     parameters = inspect.signature(cli.train).parameters
-    assert set(parameters) == {*TrainingSettings.__dataclass_fields__, "more_files", "config", "dry_run"}
-    # Any other default would override a config file, or look like a change to a resumed run.
     assert [name for name, parameter in parameters.items() if parameter.default is not None] == ["dry_run"]
+
+
+def test_every_flag_is_documented():
     pages = "".join((ROOT / "docs" / f"{name}.md").read_text("utf-8") for name in ("training", "corpora"))
-    assert [name for name in parameters if f"`{flag(name)}`" not in pages] == ["more_files"]
+    assert [name for name in (*SPECS, "config", "dry_run") if f"`{flag(name)}`" not in pages] == []
+
+
+def test_a_run_draws_a_bar_on_a_terminal_and_saves_when_the_terminal_closes(tmp_path):
+    config, out = configure(tmp_path, max_steps=10**6), tmp_path / "out"
+    screen, terminal = pty.openpty()
+    command = [*CLI, "train", "--config", config, "--out", out, "--validation-steps", "1000000"]
+    with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(terminal)
+        try:
+            shown = b""
+            while b"tokens/s, 0%" not in shown:
+                shown += os.read(screen, 4096)
+        finally:
+            os.close(screen)
+            process.terminate()
+    assert "━".encode() in shown
+    assert read_record(out)["status"] == "unfinished"
+
+
+def test_the_signal_tests_pass_where_sigint_is_ignored():
+    """That is how `nohup make test &` starts them."""
+    tests = ["tests/toolkit/training/test_resume.py", "-k", "forwarded_ctrl_c", "-p", "no:cacheprovider"]
+    command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", sys.executable, "-m", "pytest"]
+    assert "1 passed" in edgenmt(*tests, command=command, cwd=ROOT).stdout

@@ -1,8 +1,9 @@
-"""Varies training pairs, so that the model carries placeholders and understands carelessly typed text."""
+"""Data augmentation, which teaches the model to copy placeholders and to read carelessly typed text."""
 
 import random
 import re
 from collections import Counter
+from collections.abc import Callable
 
 from edgenmt.runtime.text.normalize import normalize, without_accents
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
@@ -11,7 +12,7 @@ from edgenmt.toolkit.data.corpus import Pair
 _WORD_SWAP_RATE = 0.2
 _NUMBER_SWAP_RATE = 0.5  # numbers are rare in most corpora
 _EDGE_RATE = 0.02
-_CARELESS_RATE = 0.06
+_NOISE_RATE = 0.06
 # Shorter words that look the same in two languages are mostly false friends, such as "a" and "me".
 _SHORTEST_SHARED_WORD = 3
 
@@ -19,14 +20,18 @@ _WORD_OR_NUMBER = re.compile(r"\w+(?:(?<=\d)[.,:]\d\w*)*")
 
 
 def augment(pair: Pair, rng: random.Random) -> Pair:
+    """Return a training pair with random placeholders and, now and then, typing noise in its source."""
     source, target = add_placeholders(pair, rng)
-    if rng.random() < _CARELESS_RATE:
-        source = type_carelessly(source, rng)
+    if rng.random() < _NOISE_RATE:
+        source = add_typing_noise(source, rng)
     return Pair(source, target)
 
 
 def add_placeholders(pair: Pair, rng: random.Random) -> Pair:
-    """Swap words and numbers that stand once on each side; sometimes put one at an end, where emoji and links go."""
+    """Replace some words and numbers that occur once on each side with the same placeholder on both.
+
+    Sometimes a placeholder is also added at the start or the end, where emoji and links go.
+    """
     source_words, target_words = (Counter(_WORD_OR_NUMBER.findall(text)) for text in pair)
     spans = [
         word
@@ -45,9 +50,9 @@ def add_placeholders(pair: Pair, rng: random.Random) -> Pair:
     return Pair(*texts)
 
 
-def type_carelessly(text: str, rng: random.Random) -> str:
-    """Lose capitals, accents or closing punctuation, in any combination."""
-    slips = [_lose_capitals, without_accents, _lose_final_punctuation]
+def add_typing_noise(text: str, rng: random.Random) -> str:
+    """Remove a text's capitals, accents or closing punctuation, in a random combination."""
+    slips: list[Callable[[str], str]] = [str.lower, without_accents, _lose_final_punctuation]
     careless = text
     for slip in rng.sample(slips, rng.randint(1, len(slips))):
         careless = slip(careless)
@@ -58,10 +63,6 @@ def _swap_rate(word: str) -> float:
     if any(character.isdigit() for character in word):
         return _NUMBER_SWAP_RATE
     return _WORD_SWAP_RATE if len(word) >= _SHORTEST_SHARED_WORD else 0.0
-
-
-def _lose_capitals(text: str) -> str:
-    return text.lower()
 
 
 def _lose_final_punctuation(text: str) -> str:

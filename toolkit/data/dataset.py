@@ -1,4 +1,4 @@
-"""The training and dev pairs of a run."""
+"""Loads a run's training and dev pairs: reads the files, cleans them, and settles the two languages."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -8,10 +8,11 @@ from pathlib import Path
 from edgenmt.runtime.bundle.model_info import ModelInfo
 from edgenmt.runtime.io.columns import ReadOptions, language_from_suffix
 from edgenmt.runtime.io.text_files import excerpt, open_file_or_pipe
-from edgenmt.runtime.languages import UNDETERMINED_LANGUAGE
+from edgenmt.runtime.languages import UNDETERMINED_LANGUAGE, known_language, primary_language
 from edgenmt.toolkit.data.cleaning import Cleaner, CleaningRules
 from edgenmt.toolkit.data.corpus import Corpus, RawPair, hold_out_dev
 from edgenmt.toolkit.data.readers.formats import read_aligned_files, read_corpus_file
+from edgenmt.toolkit.errors import CorpusError
 from edgenmt.toolkit.training.settings import TrainingSettings
 
 logger = logging.getLogger(__name__)
@@ -19,37 +20,64 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Dataset:
+    """The cleaned training and dev pairs of a run, with their language codes."""
+
     training: Corpus
     dev: Corpus
     source_language: str
     target_language: str
 
     def fingerprints(self) -> dict[str, str]:
+        """Return the SHA-256 of each set, by which a resumed run recognises its data."""
         return {"training": self.training.fingerprint(), "dev": self.dev.fingerprint()}
 
 
-def load_dataset(settings: TrainingSettings, earlier: ModelInfo | None = None) -> Dataset:
-    """`earlier` is the model that the run goes on from, whose languages are the default."""
-    reading = ReadOptions(
-        settings.src_lang, settings.tgt_lang, settings.column_pair, settings.encoding, settings.quotes
-    )
-    if earlier:
-        reading.default_languages(earlier.source_language, earlier.target_language)
-    if settings.src and settings.tgt:
-        reading.default_languages(language_from_suffix(settings.src), language_from_suffix(settings.tgt))
-    files = open_files(settings.src, settings.tgt, settings.corpus, reading)
-    dev_files = open_files(settings.dev_src, settings.dev_tgt, settings.dev_corpus, reading)
-    pairs = Cleaner(CleaningRules(settings.max_characters, settings.max_length_ratio, settings.keep_duplicates)).clean(
-        files
-    )
+class ModelReadOptions(ReadOptions):
+    """Options for reading text in an existing model's languages, which refuse files that are named otherwise.
+
+    A language that `--src-lang` or `--tgt-lang` gives overrides the model's, and is not checked.
+    """
+
+    def __init__(self, settings: TrainingSettings, model: Sequence[str], remedy: str) -> None:
+        """`model` is its source and target language, and `remedy` ends the error message."""
+        super().__init__(settings.src_lang, settings.tgt_lang, settings.column_pair, settings.encoding, settings.quotes)
+        self._required = [None if own else known_language(tag) for own, tag in zip(self.languages, model, strict=True)]
+        self._complaint = f"but the model translates {' to '.join(model)}; {remedy}"
+        super().default_languages(*model)
+
+    def default_languages(self, source: str | None, target: str | None, evidence: str = "going by its header") -> None:
+        """Take note of the languages that a file names, refusing them if they are not the model's."""
+        for named, required in zip((source, target), self._required, strict=True):
+            if named and required and primary_language(named) != primary_language(required):
+                direction = f"{source or self.source_language} to {target or self.target_language}"
+                raise CorpusError(f"{evidence}, the text is {direction}, {self._complaint}")
+        super().default_languages(source, target)
+
+    def note_file_names(self, source: Path | None, target: Path | None) -> None:
+        """Take note of the languages in names such as `train.es` and `train.en`."""
+        tags = [language_from_suffix(path) if path else None for path in (source, target)]
+        names = [f"{path} is named as {tag}" for path, tag in zip((source, target), tags, strict=True) if tag]
+        self.default_languages(tags[0], tags[1], f"since {' and '.join(names)}")
+
+
+def load_dataset(settings: TrainingSettings, pretrained: ModelInfo | None = None) -> Dataset:
+    """Read and clean the text that the settings name. When fine-tuning, the languages default to `pretrained`'s."""
+    model = (pretrained.source_language, pretrained.target_language) if pretrained else (UNDETERMINED_LANGUAGE,) * 2
+    remedy = "swap the source and the target, or give --src-lang and --tgt-lang to retrain it for other languages"
+    options = ModelReadOptions(settings, model, remedy)
+    options.note_file_names(settings.src, settings.tgt)
+    if pretrained:
+        options.note_file_names(settings.dev_src, settings.dev_tgt)
+    dev_files = _open_files(settings.dev_src, settings.dev_tgt, settings.dev_corpus, options)
+    pairs = read_training_pairs(settings, options)
     if dev_files:
-        # The dev set is the user's measure, so it loses only what cannot be scored.
+        # The user chose this dev set, so it loses only the pairs that cannot be scored.
         dev = Cleaner(CleaningRules(settings.max_characters, 0, keep_duplicates=True)).clean(dev_files)
         _warn_of_overlap(pairs, dev)
     first = pairs[0]
     if not dev_files:
         pairs, dev = hold_out_dev(pairs, settings.seed)
-    source, target = (tag or UNDETERMINED_LANGUAGE for tag in (reading.source_language, reading.target_language))
+    source, target = (tag or UNDETERMINED_LANGUAGE for tag in options.languages)
     logger.info(
         f"{source} to {target}: {len(pairs):,} training pairs, {len(dev):,} {'given' if dev_files else 'held out'} "
         f"for dev; the first pair is {excerpt(*first)}"
@@ -57,14 +85,21 @@ def load_dataset(settings: TrainingSettings, earlier: ModelInfo | None = None) -
     return Dataset(pairs, dev, source, target)
 
 
-def open_files(
-    source: Path | None, target: Path | None, paths: Sequence[Path], reading: ReadOptions
+def read_training_pairs(settings: TrainingSettings, options: ReadOptions) -> Corpus:
+    """Read and clean the pairs of `--src`, `--tgt` and `--corpus`."""
+    rules = CleaningRules(settings.max_characters, settings.max_length_ratio, settings.keep_duplicates)
+    return Cleaner(rules).clean(_open_files(settings.src, settings.tgt, settings.corpus, options))
+
+
+def _open_files(
+    source: Path | None, target: Path | None, paths: Sequence[Path], options: ReadOptions
 ) -> list[tuple[str, Iterable[RawPair]]]:
+    """Check that each file opens, and return its name with a lazy reader of its pairs."""
     for path in (source, target, *paths):
         if path and not path.is_fifo():  # a mistyped name should not wait for millions of pairs to be read
             open_file_or_pipe(path).close()
-    aligned = [(str(source), read_aligned_files(source, target, reading))] if source and target else []
-    return [*aligned, *((str(path), read_corpus_file(path, reading)) for path in paths)]
+    aligned = [(str(source), read_aligned_files(source, target, options))] if source and target else []
+    return [*aligned, *((str(path), read_corpus_file(path, options)) for path in paths)]
 
 
 def _warn_of_overlap(training: Corpus, dev: Corpus) -> None:

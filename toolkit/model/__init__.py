@@ -1,1 +1,1 @@
-"""What a model consists of: its PyTorch networks, vocabularies and shortlist."""
+"""What a model consists of: its PyTorch networks, loss, vocabularies and shortlist."""

@@ -1,4 +1,4 @@
-"""The two networks that `char` adds: one reads spellings and one writes them."""
+"""The two networks that the `char` architecture adds: a CNN that embeds words, and an LSTM that spells them."""
 
 import torch
 from torch import Tensor, nn
@@ -14,12 +14,12 @@ _LENGTH_BUCKETS = 4
 
 
 def full_precision(tensor: Tensor) -> torch.autocast:
-    """For `nn.LSTM` in mixed precision: its bf16 kernels are missing from many builds of PyTorch."""
+    """Return a context that turns autocast off, for `nn.LSTM`, whose bf16 kernels many PyTorch builds lack."""
     return torch.autocast(tensor.device.type, enabled=False)
 
 
 class CharacterCNN(nn.Module):
-    """A word's embedding from its spelling: convolution, maximum and a highway layer."""
+    """Computes a word's embedding from its characters, by convolution, max pooling and a highway layer."""
 
     def __init__(self, alphabet_size: int, embedding_size: int) -> None:
         super().__init__()
@@ -39,7 +39,7 @@ class CharacterCNN(nn.Module):
 
 
 class CharacterDecoder(nn.Module):
-    """Spells a word, starting from the word decoder's output."""
+    """An LSTM that spells a word outside the vocabulary, starting from the word decoder's output."""
 
     def __init__(self, alphabet_size: int, hidden_size: int) -> None:
         super().__init__()
@@ -48,7 +48,7 @@ class CharacterDecoder(nn.Module):
         self.projection = nn.Linear(hidden_size, alphabet_size)
 
     def forward(self, previous: Tensor, outputs: Tensor) -> Tensor:
-        """Logits (words, characters, alphabet) for the character after each of `previous`."""
+        """Return the logits (words, characters, alphabet) for the character after each of `previous`."""
         state = outputs.unsqueeze(0).contiguous()
         with full_precision(state):
             states, _ = self.lstm(self.characters(previous), (state, state))
@@ -56,13 +56,14 @@ class CharacterDecoder(nn.Module):
         return logits
 
     def unwritable_mask(self) -> Tensor:
-        """Added to the logits when spelling: of the reserved ids, only the end mark may be chosen."""
+        """Return a mask to add to the character logits, which bans every reserved id except EOS."""
         mask = torch.zeros_like(self.projection.bias)
         mask[: len(RESERVED_TOKENS)] = MASKED
         mask[EOS] = 0
         return mask
 
     def loss(self, spellings: Tensor, outputs: Tensor) -> Tensor:
+        """Sum the cross-entropy of spelling each word, given the word decoder's output for it."""
         lengths = (spellings != PAD).sum(dim=1)
         losses = []
         # Most words are short, so padding all to the longest would more than double the work.

@@ -1,7 +1,7 @@
-"""The training loss."""
+"""The training loss: label-smoothed cross-entropy, over the whole vocabulary or a sampled softmax."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,16 +13,12 @@ from edgenmt.toolkit.data.batching import Batch
 from edgenmt.toolkit.data.corpus import Pair
 from edgenmt.toolkit.model.seq2seq import Seq2Seq
 
-_COUNTED_PAIRS = 20_000
+_COUNTED_PAIRS = 20_000  # token frequencies are estimated from about this many
+_CPU_CHUNK_TOKENS = 256  # the logits of this many tokens stay in a CPU's cache
 
 
-class Candidates(NamedTuple):
-    ids: Tensor  # ascending
-    multiplicities: Tensor  # how many tokens each stands for, which keeps the softmax's denominator unbiased
-
-
-class CandidateSampler:
-    """Takes a batch's own labels, and about `others` more, of which the common ones are likelier."""
+class NegativeSampler:
+    """Picks the tokens of a sampled softmax: a batch's labels, and about `others` more, favouring frequent ones."""
 
     def __init__(self, tokenizer: Tokenizer, pairs: Sequence[Pair], others: int) -> None:
         sample = pairs[:: 1 + len(pairs) // _COUNTED_PAIRS]
@@ -30,28 +26,30 @@ class CandidateSampler:
         self._weights = (torch.bincount(torch.tensor(ids), minlength=len(tokenizer.target.tokens)) + 0.5).sqrt()
         self._others = others
 
-    def draw(self, labels: Tensor) -> Candidates:
+    def draw(self, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the sampled token ids in ascending order, and how many tokens each stands for.
+
+        Weighting by the second keeps the softmax's denominator unbiased.
+        """
         weights = self._weights.index_fill(0, labels, 0)
         chances = (weights * self._others / weights.sum()).clamp(max=1).index_fill(0, labels, 1)
         ids = (torch.rand(len(chances)) < chances).nonzero().squeeze(1)
-        return Candidates(ids, 1 / chances[ids])
-
-
-# On a CPU, the logits of this many tokens stay in the cache.
-_CPU_CHUNK_TOKENS = 256
+        return ids, 1 / chances[ids]
 
 
 def summed_loss(
-    network: Seq2Seq, batch: Batch, label_smoothing: float, sampler: CandidateSampler | None = None
+    network: Seq2Seq, batch: Batch, label_smoothing: float, sampler: NegativeSampler | None = None
 ) -> Tensor:
-    """Cross-entropy over the real target tokens, plus for `char` that of spelling every target word."""
-    outputs, real = network(batch), batch.labels != PAD
+    """Sum the cross-entropy of a batch's target tokens, and for `char` that of spelling every target word."""
+    outputs = network(batch)
+    real = batch.labels != PAD
     labels = batch.labels[real]
     weight: Tensor = network.vocabulary.weight
     multiplicities = weight.new_ones(len(weight))
     if sampler:
         ids, multiplicities = sampler.draw(labels)
-        labels, weight = torch.searchsorted(ids, labels), functional.embedding(ids, weight)
+        labels = torch.searchsorted(ids, labels)
+        weight = functional.embedding(ids, weight)
     loss: Tensor = _ProjectedCrossEntropy.apply(  # type: ignore[no-untyped-call]
         outputs[real], weight, labels, multiplicities, label_smoothing
     )
@@ -59,7 +57,7 @@ def summed_loss(
 
 
 def spelling_loss(network: Seq2Seq, batch: Batch, outputs: Tensor) -> Tensor:
-    """Zero for a model that does not spell."""
+    """Sum the character decoder's cross-entropy over a batch's target words; zero if the model has no such decoder."""
     if network.character_decoder is None or batch.previous.spellings is None:
         return outputs.new_zeros(())
     # The word that position t predicts is the one that position t + 1 reads.
@@ -69,10 +67,11 @@ def spelling_loss(network: Seq2Seq, batch: Batch, outputs: Tensor) -> Tensor:
 
 
 class _ProjectedCrossEntropy(torch.autograd.Function):
-    """`cross_entropy(outputs @ weight.T, labels, reduction="sum")`, with the gradients made in the same pass.
+    """The output projection and cross-entropy fused, with their gradients computed in the forward pass.
 
-    Autograd would make and walk several (tokens, vocabulary) tensors, which costs more than the products do.
-    A row of `weight` counts as often as its multiplicity. In mixed precision, only the products are narrow.
+    It equals `cross_entropy(outputs @ weight.T, labels, reduction="sum")`, for which autograd would keep several
+    (tokens, vocabulary) tensors that cost more than the matmuls. A row of `weight` counts as often as its
+    multiplicity. In mixed precision, only the matmuls are in half precision.
     """
 
     @staticmethod
@@ -80,8 +79,11 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
         context: Any, outputs: Tensor, weight: Tensor, labels: Tensor, multiplicities: Tensor, smoothing: float
     ) -> Tensor:
         chunk = len(outputs) if outputs.is_cuda else _CPU_CHUNK_TOKENS
-        loss, output_gradients, weight_gradient = outputs.new_zeros(()), [], torch.zeros_like(weight)
-        offsets, spread = multiplicities.log(), smoothing * multiplicities / multiplicities.sum()
+        loss = outputs.new_zeros(())
+        output_gradients = []
+        weight_gradient = torch.zeros_like(weight)
+        offsets = multiplicities.log()
+        spread = smoothing * multiplicities / multiplicities.sum()  # each token's share of the label smoothing
         for rows, wanted in zip(torch.split(outputs, chunk), torch.split(labels.unsqueeze(1), chunk), strict=True):
             log_probabilities = (rows @ weight.T).to(weight.dtype).add_(offsets).log_softmax(dim=1)
             loss -= (1 - smoothing) * log_probabilities.gather(1, wanted).sum()
@@ -89,7 +91,7 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
             gradient = log_probabilities.exp_().sub_(spread)
             gradient.scatter_add_(1, wanted, gradient.new_full(wanted.shape, smoothing - 1))
             output_gradients.append((gradient @ weight).to(outputs.dtype))
-            if torch.is_autocast_enabled(outputs.device.type):  # which passes over a product made in place
+            if torch.is_autocast_enabled(outputs.device.type):  # autocast does not apply to an in-place matmul
                 weight_gradient += gradient.T @ rows
             else:
                 weight_gradient.addmm_(gradient.T, rows)

@@ -16,7 +16,7 @@ _INITIAL_RANGE = 0.1
 _INITIAL_CHARACTER_RANGE = 1.0
 # A narrow model with a small W_vocab can reach large logits only by saturating `o`, and then it stops learning.
 _INITIAL_LOGIT_RANGE = 256 * _INITIAL_RANGE
-# An embedding must be small to serve as W_vocab too, so the weights that read it are large in its place.
+# An embedding must be small to serve as W_vocab too, so the weights that read it start large to make up for that.
 _EMBEDDING_READERS = ("encoder.lstm.weight_ih", "decoder.embedding_gates.weight")
 _READ_EMBEDDING_RANGE = 0.4
 # Attention is not scaled. With larger keys it turns sharp before it has learnt where to look.
@@ -24,7 +24,7 @@ _KEY_SCALE = 0.3
 
 
 class Memory(NamedTuple):
-    """What the decoder attends to."""
+    """The encoded source sentences that the decoder attends to."""
 
     keys: Tensor  # (batch, source, hidden)
     values: Tensor  # (batch, source, hidden), already multiplied by their part of W_u
@@ -32,7 +32,7 @@ class Memory(NamedTuple):
 
 
 class State(NamedTuple):
-    """Each is (batch, hidden)."""
+    """The decoder's state: the LSTM's `h` and `c`, and the previous output `o`. Each is (batch, hidden)."""
 
     h: Tensor
     c: Tensor
@@ -40,6 +40,8 @@ class State(NamedTuple):
 
 
 class Encoder(nn.Module):
+    """A bidirectional LSTM that turns source embeddings into attention memory and the decoder's first state."""
+
     def __init__(self, embedding_size: int, encoder_size: int, hidden_size: int) -> None:
         super().__init__()
         self.lstm = nn.LSTM(embedding_size, encoder_size, batch_first=True, bidirectional=True)
@@ -65,11 +67,11 @@ class Encoder(nn.Module):
 
 
 class Decoder(nn.Module):
-    """An LSTM cell with input feeding. Gates are in PyTorch's order: input, forget, cell, output."""
+    """An LSTM cell with attention and input feeding. Gates are in PyTorch's order: input, forget, cell, output."""
 
     def __init__(self, embedding_size: int, hidden_size: int) -> None:
         super().__init__()
-        # The embedding's share of the gates needs no state, so it is one product outside the time loop.
+        # The embedding's share of the gates needs no state, so it is one matmul outside the time loop.
         self.embedding_gates = nn.Linear(embedding_size, 4 * hidden_size)
         self.state_gates = nn.Linear(2 * hidden_size, 4 * hidden_size, bias=False)  # reads [o; h]
         self.combine = nn.Linear(hidden_size, hidden_size, bias=False)  # h's part of W_u
@@ -83,6 +85,7 @@ class Decoder(nn.Module):
         return torch.stack(outputs, dim=1)  # (batch, target, hidden)
 
     def step(self, embedding_gates: Tensor, memory: Memory, state: State) -> tuple[State, Tensor]:
+        """Advance by one target token. Return the new state and the attention weights."""
         gates = embedding_gates + self.state_gates(torch.cat([state.o, state.h], dim=1))
         input_gate, forget_gate, candidate, output_gate = gates.chunk(4, dim=1)
         c = forget_gate.sigmoid() * state.c + input_gate.sigmoid() * candidate.tanh()
@@ -93,16 +96,12 @@ class Decoder(nn.Module):
 
 
 class Seq2Seq(nn.Module):
+    """The whole translation network: embeddings for the tokeniser's architecture, encoder, decoder and output layer."""
+
     def __init__(
-        self,
-        tokenizer: Tokenizer,
-        embedding_size: int,
-        encoder_size: int,
-        hidden_size: int,
-        *,
-        starts_plain: bool = False,
+        self, tokenizer: Tokenizer, embedding_size: int, encoder_size: int, hidden_size: int, plain_init: bool = False
     ) -> None:
-        """`encoder_size` is each direction's. `starts_plain` draws every weight from one range, as the course does."""
+        """`encoder_size` is each direction's width. `plain_init` draws every weight from one range, as CS224n does."""
         super().__init__()
         self._architecture = tokenizer.architecture
         self.encoder = Encoder(embedding_size, encoder_size, hidden_size)
@@ -122,15 +121,15 @@ class Seq2Seq(nn.Module):
             self.target_embedding = nn.Embedding(len(tokenizer.target.tokens), embedding_size)
         self._vocabulary_range = max(_INITIAL_RANGE, _INITIAL_LOGIT_RANGE / hidden_size)
         for name, parameter in self.named_parameters():
-            bound = _INITIAL_RANGE * (1 if starts_plain else self.scale_of(name))
+            bound = _INITIAL_RANGE * (1 if plain_init else self.init_scale(name))
             nn.init.uniform_(parameter, -bound, bound)
 
     @property
     def encoder_size(self) -> int:
         return self.encoder.lstm.hidden_size
 
-    def scale_of(self, name: str) -> float:
-        """How large a weight starts beside the others. A whitened one also takes steps of that size."""
+    def init_scale(self, name: str) -> float:
+        """Return the factor on a named weight's initial range. The optimiser scales its whitened updates by it too."""
         if name.endswith("characters.weight"):
             return _INITIAL_CHARACTER_RANGE / _INITIAL_RANGE
         if name == "vocabulary.weight":
@@ -144,16 +143,18 @@ class Seq2Seq(nn.Module):
         self.embedding_dropout.p = 0.0 if self._architecture == "word" else rate
 
     def forward(self, batch: Batch) -> Tensor:
-        """The decoder's output o at every target position: (batch, target, hidden)."""
+        """Return the decoder's output `o` at every target position, with teacher forcing: (batch, target, hidden)."""
         memory, state = self.encode(batch.source)
         outputs: Tensor = self.decoder(self._embed(self.target_embedding, batch.previous), memory, state)
         return outputs
 
     def encode(self, source: Tokens) -> tuple[Memory, State]:
+        """Embed and encode source sentences into attention memory and the decoder's first state."""
         memory, state = self.encoder(self._embed(self.source_embedding, source), source.lengths)
         return memory, state
 
     def log_probabilities(self, outputs: Tensor) -> Tensor:
+        """Turn decoder outputs into log-probabilities over the target vocabulary."""
         return functional.linear(outputs, self.vocabulary.weight).log_softmax(dim=-1)
 
     def _embed(self, embedding: nn.Embedding | CharacterCNN | None, tokens: Tokens) -> Tensor:

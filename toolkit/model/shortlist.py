@@ -1,6 +1,7 @@
-"""Learns a shortlist with IBM Model 1, which gives each target token to the source token that best explains it."""
+"""Learns the lexical shortlist: the target tokens worth scoring for each source token, by IBM Model 1."""
 
 import random
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,29 +10,31 @@ from numpy.typing import NDArray
 from edgenmt.runtime.bundle.shortlist import Shortlist
 from edgenmt.runtime.text.reserved import RESERVED_TOKENS
 from edgenmt.runtime.text.tokenizer import Tokenizer
-from edgenmt.toolkit.data.augmentation import type_carelessly
+from edgenmt.toolkit.data.augmentation import add_typing_noise
 from edgenmt.toolkit.data.corpus import Pair, shuffled_indexes
 
-# A common token is scored in one packed product for the whole batch, and costs a small part of what an own one does.
+# Common tokens are on every sentence's list. One matmul scores them for a whole batch, so they are cheap.
 _COMMON_TOKENS = 512
-_TRANSLATIONS = 12
+_TRANSLATIONS = 12  # the most for one source token
 _LEAST_PROBABILITY = 0.005
 _ITERATIONS = 4
 _MAX_LINKS = 15_000_000  # between a source and a target token of one pair; bounds time and memory
-_CARELESS_SHARE = 0.3
-_NO_WORD = ""  # takes the target tokens that translate nothing
+_NOISY_SHARE = 0.3  # of sources, which are also counted with typing noise
+_NULL_WORD = ""  # aligned with the target tokens that translate nothing
 
 
 def learn_shortlist(tokenizer: Tokenizer, pairs: Sequence[Pair], earlier: Shortlist | None = None) -> Shortlist:
-    """`earlier` is the list of the model being fine-tuned. Nothing that it admits is lost."""
-    rng, size = random.Random(0), len(tokenizer.target.tokens)
-    source_ids, sources, targets, links = {_NO_WORD: 0}, [], [], 0
-    sightings: dict[str, int] = {}
+    """Learn a shortlist from the pairs. When fine-tuning, it also keeps every token of the `earlier` one."""
+    rng = random.Random(0)
+    size = len(tokenizer.target.tokens)
+    source_ids = {_NULL_WORD: 0}
+    sources, targets = [], []
+    links = 0
+    sightings: Counter[str] = Counter()
     for pair in map(pairs.__getitem__, shuffled_indexes(len(pairs), rng)):
-        texts = [pair.source, type_carelessly(pair.source, rng)] if rng.random() < _CARELESS_SHARE else [pair.source]
+        texts = [pair.source, add_typing_noise(pair.source, rng)] if rng.random() < _NOISY_SHARE else [pair.source]
         variants = [dict.fromkeys(tokenizer.source.encode(text).tokens) for text in texts]
-        for token in {token for tokens in variants for token in tokens}:
-            sightings[token] = sightings.get(token, 0) + 1
+        sightings.update({token for tokens in variants for token in tokens})
         target = tokenizer.target.encode(pair.target).ids
         for tokens in variants:
             sources.append([0, *(source_ids.setdefault(token, len(source_ids)) for token in tokens)])
@@ -49,14 +52,14 @@ def learn_shortlist(tokenizer: Tokenizer, pairs: Sequence[Pair], earlier: Shortl
     tokens_by_id = list(source_ids)
     for source, target_id in _likely_translations(sources, targets, size):
         # The list of a token seen once would give away the words of its sentence.
-        if target_id in common or sightings.get(token := tokens_by_id[source], 0) < 2:
+        if target_id in common or sightings[token := tokens_by_id[source]] < 2:
             continue
         if len(found := translations.setdefault(token, set())) < _TRANSLATIONS:
             found.add(target_id)
     for token, old in earlier.translations.items() if earlier else ():
         translations.setdefault(token, set()).update(old)
     if earlier:
-        # A user's own terms often stand only once. As common tokens they give no pairing away.
+        # A user's own terms often occur only once. As common tokens they stay reachable, and reveal no sentence.
         for source_row, target in zip(sources, targets, strict=True):
             read = [tokens_by_id[source] for source in source_row]
             unreached = set(target).difference(common, *(translations.get(token, ()) for token in read))
@@ -65,16 +68,13 @@ def learn_shortlist(tokenizer: Tokenizer, pairs: Sequence[Pair], earlier: Shortl
 
 
 def _likely_translations(sources: list[list[int]], targets: list[list[int]], size: int) -> list[list[int]]:
-    """(source, target) ids, the likeliest first."""
+    """Fit IBM Model 1 by EM, and return the likely [source id, target id] pairs, the likeliest first."""
     fan_in = np.repeat([len(source) for source in sources], [len(target) for target in targets])
-    keys = np.concatenate(
-        [
-            np.add.outer(target, np.multiply(source, size)).ravel()
-            for source, target in zip(sources, targets, strict=True)
-        ]
-    )
+    sentences = zip(sources, targets, strict=True)
+    keys = np.concatenate([np.add.outer(target, np.multiply(source, size)).ravel() for source, target in sentences])
     entries, entry_of_link = np.unique(keys, return_inverse=True)
-    entry_source, starts = entries // size, np.cumsum(fan_in) - fan_in
+    entry_source = entries // size
+    starts = np.cumsum(fan_in) - fan_in
     probability: NDArray[np.floating] = np.ones(len(entries))
     for _ in range(_ITERATIONS):
         share = probability[entry_of_link]

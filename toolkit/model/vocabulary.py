@@ -1,4 +1,4 @@
-"""Learns a model's vocabularies from its training text."""
+"""Learns a model's vocabularies from its training text, and extends them for fine-tuning."""
 
 import io
 import json
@@ -19,6 +19,8 @@ from edgenmt.toolkit.data.corpus import Pair
 from edgenmt.toolkit.errors import CorpusError
 from edgenmt.toolkit.model.seq2seq import Seq2Seq
 
+logger = logging.getLogger(__name__)
+
 _BYTE_PIECES = 256
 _MAX_PIECES = 8000
 _MAX_WORDS = 50_000
@@ -32,7 +34,7 @@ _MAX_UNKNOWN_SHARE = 0.1
 def learn_tokenizer(
     architecture: Architecture, pairs: Sequence[Pair], size: int | None, max_word_length: int
 ) -> Tokenizer:
-    """`size` is an upper bound on each vocabulary, reserved tokens included; None fits it to the corpus."""
+    """Learn an architecture's vocabularies, each of at most `size` tokens; None fits the size to the corpus."""
     if architecture == "subword":
         return parse_tokenizer(architecture, _learn_pieces(pairs, size))
     longest = max_word_length - WORD_MARKS if architecture == "char" else None
@@ -48,13 +50,14 @@ def learn_tokenizer(
     return parse_tokenizer(architecture, json.dumps(fields, ensure_ascii=False).encode())
 
 
-def sample_pairs(pairs: Sequence[Pair]) -> Sequence[Pair]:
+def _sample_pairs(pairs: Sequence[Pair]) -> Sequence[Pair]:
+    """Take evenly spaced pairs, up to about `_MAX_SAMPLED_BYTES` of text."""
     sizes = [len((source + target).encode()) for source, target in pairs[:: 1 + len(pairs) // 1000]]
     return pairs[:: 1 + sum(sizes) * len(pairs) // len(sizes) // _MAX_SAMPLED_BYTES]
 
 
 def _count_words(texts: Iterable[str], longest: int | None) -> Counter[str]:
-    """Splitting is slow, so it is done once for each distinct run of text between spaces."""
+    """Count word tokens. Tokenising is slow, so it is done once for each distinct run of text between spaces."""
     counts: Counter[str] = Counter()
     for chunk, count in Counter(chain.from_iterable(map(str.split, texts))).items():
         for word in split_words(chunk, longest):
@@ -63,7 +66,10 @@ def _count_words(texts: Iterable[str], longest: int | None) -> Counter[str]:
 
 
 def _learn_pieces(pairs: Sequence[Pair], size: int | None) -> bytes:
-    sample, characters, text_bytes = sample_pairs(pairs), {" "}, 0
+    """Train a SentencePiece BPE model on both languages, and return its file's content."""
+    sample = _sample_pairs(pairs)
+    characters = {" "}
+    text_bytes = 0
     for text in chain.from_iterable(sample):
         characters.update(text)
         text_bytes += len(text.encode())
@@ -85,7 +91,7 @@ def _learn_pieces(pairs: Sequence[Pair], size: int | None) -> bytes:
         character_coverage=0.9999,
         split_digits=True,
         normalization_rule_name="identity",
-        max_sentence_length=1 << 16,  # in bytes; the default would skip long lines without a word
+        max_sentence_length=1 << 16,  # in bytes; the default would skip long lines silently
         user_defined_symbols=list(PLACEHOLDERS),
         pad_id=PAD,
         unk_id=UNK,
@@ -97,7 +103,10 @@ def _learn_pieces(pairs: Sequence[Pair], size: int | None) -> bytes:
 
 
 def _common_words(counts: Counter[str], size: int) -> list[str]:
-    """Words seen twice. Those seen once teach the model `<unk>`, unless it would then say little else."""
+    """Choose the words of a vocabulary, the most frequent first.
+
+    Words seen once are left out to teach the model `<unk>`, unless they are over a tenth of the text.
+    """
     singletons = sum(count == 1 for count in counts.values())
     least = 1 if singletons > _MAX_UNKNOWN_SHARE * counts.total() else 2
     words = [word for word, count in counts.items() if count >= least and word not in PLACEHOLDERS]
@@ -109,10 +118,8 @@ def _characters(words: Iterable[str]) -> list[str]:
     return sorted({character for word in words for character in word} - set(PLACEHOLDERS))
 
 
-logger = logging.getLogger(__name__)
-
-
 def grow_model(model: Model, pairs: Sequence[Pair]) -> Model:
+    """Add the new tokens of a fine-tuning corpus to a model. Old tokens keep their ids and weights."""
     extend = _add_pieces if model.info.architecture == "subword" else _add_words
     content, added = extend(model.tokenizer, pairs)
     if not any(added.values()):
@@ -130,10 +137,14 @@ def grow_model(model: Model, pairs: Sequence[Pair]) -> Model:
 
 
 def _add_pieces(tokenizer: Tokenizer, pairs: Sequence[Pair]) -> tuple[bytes, dict[str, int]]:
-    """New words are built from old pieces. A new character could be too, but from up to four bytes."""
+    """Add a piece for each new character seen twice, which would otherwise take up to four byte tokens.
+
+    Return the new SentencePiece model and the number added. New words need nothing: old pieces can build them.
+    """
     # An ASCII character is one token either way, and the model may have learnt its byte.
-    known, counts = {*tokenizer.target.tokens, *map(chr, range(128))}, Counter[str]()
-    for source, target in sample_pairs(pairs):
+    known = {*tokenizer.target.tokens, *map(chr, range(128))}
+    counts: Counter[str] = Counter()
+    for source, target in _sample_pairs(pairs):
         if not known.issuperset(text := source + target):
             counts.update(character for character in text if character not in known)
     model = sentencepiece_model_pb2.ModelProto.FromString(tokenizer.content)  # type: ignore[attr-defined]
@@ -145,7 +156,9 @@ def _add_pieces(tokenizer: Tokenizer, pairs: Sequence[Pair]) -> tuple[bytes, dic
 
 
 def _add_words(tokenizer: Tokenizer, pairs: Sequence[Pair]) -> tuple[bytes, dict[str, int]]:
-    fields, added = json.loads(tokenizer.content), {}
+    """Append new words and characters to a vocabulary file. Return it, and the number added to each list."""
+    fields = json.loads(tokenizer.content)
+    added = {}
     learnt = learn_tokenizer(tokenizer.architecture, pairs, None, fields.get("max_word_length", 0))
     for key, tokens in json.loads(learnt.content).items():
         if isinstance(tokens, list):

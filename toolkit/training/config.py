@@ -1,4 +1,4 @@
-"""Settings as plain values: read from a TOML file, and written out with a checkpoint."""
+"""Merges a run's settings from flags, a TOML file and a saved run, and converts them to and from plain values."""
 
 import difflib
 import os
@@ -14,6 +14,8 @@ from tomlkit.exceptions import TOMLKitError
 
 from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.io.text_files import read_lines
+from edgenmt.toolkit.checkpoint import CHECKPOINT
+from edgenmt.toolkit.training.run_store import read_record
 from edgenmt.toolkit.training.settings import TrainingSettings
 
 _TYPES = get_type_hints(TrainingSettings)
@@ -24,9 +26,44 @@ _WANTED = {
     str: "text in quotes",
     Path: "a path in quotes",
 }
+# Two ways to say one thing. A source of settings that uses one way also overrides the other.
+_ALTERNATIVES = (
+    ({"src", "tgt"}, {"corpus"}),
+    ({"dev_src", "dev_tgt"}, {"dev_corpus"}),
+    ({"batch_tokens"}, {"batch_sentences"}),
+)
 
 
-def read_config(path: Path) -> dict[str, Any]:
+def gather_settings(
+    flags: Mapping[str, Any], config: Path | None = None, *, needs_out: bool = True, needs_text: bool = True
+) -> TrainingSettings:
+    """Merge the settings: flags win over the config file, and that wins over the run being resumed.
+
+    A flag that is None or an empty list was not given.
+    """
+    given = {name: tuple(value) if isinstance(value, list) else value for name, value in flags.items()}
+    values: dict[str, Any] = {name: value for name, value in given.items() if value not in (None, ())}
+    if config:
+        values = _overlay(_read_config(config), values)
+    if "out" not in values and (needs_out or values.get("resume")):
+        raise InputError("training needs a folder for its checkpoint; give --out FOLDER")
+    if values.get("resume") and (record := read_record(values["out"])):
+        values = _overlay(parse_values(record.settings, values["out"] / CHECKPOINT.index_file), values)
+    if needs_text and not any(values.get(name) for name in ("src", "tgt", "corpus")):
+        if values.get("resume"):
+            raise InputError(f"{values['out']} holds no run to resume; check --out, or give the text to start one")
+        raise InputError("training needs text in both languages; give --corpus, or --src and --tgt")
+    return TrainingSettings(**values)
+
+
+def _overlay(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    replaced: set[str] = set()
+    for first, second in _ALTERNATIVES:
+        replaced |= (second if first & set(above) else set()) | (first if second & set(above) else set())
+    return {name: value for name, value in below.items() if name not in replaced} | dict(above)
+
+
+def _read_config(path: Path) -> dict[str, Any]:
     try:
         values = tomlkit.parse("\n".join(read_lines(path)) + "\n").unwrap()
     except TOMLKitError as error:
@@ -38,7 +75,7 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def parse_values(values: Mapping[str, Any], file: Path) -> dict[str, Any]:
-    """Check the keys and types of what `file` holds. Paths start from its folder."""
+    """Check the keys and types of settings that were read from `file`, and resolve paths from its folder."""
     parsed: dict[str, Any] = {}
     for key, value in values.items():
         name = key.replace("-", "_")
@@ -57,7 +94,7 @@ def parse_values(values: Mapping[str, Any], file: Path) -> dict[str, Any]:
 
 
 def plain_values(settings: TrainingSettings) -> dict[str, Any]:
-    """What `parse_values` reads back from a file in `settings.out`."""
+    """Return the settings as values that JSON and TOML can hold, with paths relative to the checkpoint."""
 
     def plain(value: object) -> object:
         if isinstance(value, tuple):
@@ -68,11 +105,8 @@ def plain_values(settings: TrainingSettings) -> dict[str, Any]:
     return {name: plain(value) for name, value in values.items() if value not in (None, ())}
 
 
-def as_toml(values: Mapping[str, Any]) -> bytes:
-    return tomlkit.dumps(values).encode(errors="backslashreplace")  # a file's name need not be valid text
-
-
 def _convert(value: Any, kind: Any, key: str, file: Path) -> object:
+    """Convert a plain value to the type `kind` of its field, or refuse it by name."""
     if get_origin(kind) in (Union, UnionType):
         [kind] = set(get_args(kind)) - {NoneType}
     if get_origin(kind) is tuple:
@@ -89,7 +123,7 @@ def _convert(value: Any, kind: Any, key: str, file: Path) -> object:
 
 
 def _relative(path: Path, folder: Path) -> str:
-    """So that a project can move as a whole."""
+    """Return `path` relative to `folder`, so that a project can move as a whole."""
     try:
         return Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix()
     except ValueError:  # on another Windows drive

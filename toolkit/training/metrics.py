@@ -1,72 +1,80 @@
-"""A run's measurements, as JSON Lines and as a picture."""
+"""Validation on the dev set, and the learning curves that a run draws from it."""
 
 import io
-import json
-import logging
-import sys
-import time
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import torch
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from edgenmt.runtime.io.progress import redraw
 from edgenmt.runtime.text.reserved import PAD
 from edgenmt.toolkit.data.batching import Batch
 from edgenmt.toolkit.model.loss import spelling_loss
 from edgenmt.toolkit.model.seq2seq import Seq2Seq
 
+# A run is undertrained below this dev accuracy if it took only a few steps,
+_FEW_STEPS = 200
+_LOW_ACCURACY = 0.5
+# or below this one if it was still improving when it ended.
+_VERY_LOW_ACCURACY = 0.25
+
 
 @dataclass(frozen=True)
-class DevScore:
+class ValidationScore:
+    """How well the weights at `step` predict each dev token from the true tokens before it."""
+
     step: int
     perplexity: float
     accuracy: float
 
 
 @torch.no_grad()
-def score_dev(network: Seq2Seq, batches: Sequence[Batch], step: int) -> DevScore:
-    """Scores of predicting each target token from the true ones before it."""
-    loss, correct = torch.zeros((), dtype=torch.float64), 0
+def validate(network: Seq2Seq, batches: Sequence[Batch], step: int) -> ValidationScore:
+    """Compute the perplexity and the token accuracy on the dev batches, with teacher forcing."""
+    loss = torch.zeros((), dtype=torch.float64)
+    correct = 0
     for batch in batches:
-        real, outputs = batch.labels != PAD, network(batch)
-        log_probabilities, labels = network.log_probabilities(outputs[real]), batch.labels[real]
+        outputs = network(batch)
+        real = batch.labels != PAD
+        labels = batch.labels[real]
+        log_probabilities = network.log_probabilities(outputs[real])
         loss += spelling_loss(network, batch, outputs).cpu()  # else the best weights might not spell yet
         loss -= log_probabilities.gather(1, labels.unsqueeze(1)).sum().cpu()
         correct += int((log_probabilities.argmax(dim=1) == labels).sum())
     tokens = sum(batch.target_tokens for batch in batches)
-    return DevScore(step, float((loss / tokens).exp()), correct / tokens)
+    return ValidationScore(step, float((loss / tokens).exp()), correct / tokens)
+
+
+def is_undertrained(best: ValidationScore, steps: int) -> bool:
+    """Tell whether a run that ended after `steps` was far too short for its model to translate."""
+    if steps < _FEW_STEPS:
+        return best.accuracy < _LOW_ACCURACY
+    return best.step == steps and best.accuracy < _VERY_LOW_ACCURACY
 
 
 @dataclass(frozen=True)
-class Measurement:
-    """One for each scoring of the dev set. Before the first step, there is nothing to say about training."""
+class MetricsEntry:
+    """One line of metrics.jsonl, written at each validation. At step 0 the figures about training are None."""
 
     step: int
     epoch: int
     minutes: float
     learning_rate: float | None
-    training_loss: float | None  # per target token, since the last measurement
+    training_loss: float | None  # per target token, since the last validation
     tokens_per_second: float | None
     dev_loss: float
     dev_perplexity: float
     dev_accuracy: float
 
 
-def as_json_lines(history: Sequence[Measurement]) -> bytes:
-    return "".join(f"{json.dumps(asdict(measurement))}\n" for measurement in history).encode()
-
-
-def draw_curves(history: Sequence[Measurement], title: str) -> bytes:
-    """An SVG whose words are text, which the viewer sets in its own fonts."""
-    with (
-        rc_context({"svg.fonttype": "none", "text.parse_math": False, "text.usetex": False}),
-        warnings.catch_warnings(),
-    ):
+def draw_curves(history: Sequence[MetricsEntry], title: str) -> bytes:
+    """Draw the losses, the dev accuracy and the learning rate against the step, as an SVG file."""
+    # Labels stay text, which the viewer sets in its own fonts, so a glyph that matplotlib lacks does no harm.
+    plain_text = rc_context({"svg.fonttype": "none", "text.parse_math": False, "text.usetex": False})
+    with plain_text, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         figure = Figure(figsize=(7, 8))
         figure.subplots_adjust(left=0.14, right=0.96, bottom=0.07, top=0.94, hspace=0.12)
@@ -92,40 +100,3 @@ def draw_curves(history: Sequence[Measurement], title: str) -> bytes:
         picture = io.BytesIO()
         figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
     return picture.getvalue()
-
-
-logger = logging.getLogger(__name__)
-
-_TERMINAL_SECONDS = 0.5
-_LOG_SECONDS = 60.0
-_BAR_WIDTH = 20
-
-
-class Progress:
-    """A line that redraws itself on a terminal; elsewhere, a log line each minute."""
-
-    def __init__(self, *, is_shown: bool) -> None:
-        self._on_terminal = is_shown and sys.stderr.isatty()
-        self._start = self._shown = time.monotonic()
-        self._tokens = 0
-
-    @property
-    def tokens_per_second(self) -> float:
-        return self._tokens / max(time.monotonic() - self._start, 1e-9)
-
-    def advance(self, position: str, tokens: int, spent: float | None) -> None:
-        self._tokens += tokens
-        if time.monotonic() - self._shown < (_TERMINAL_SECONDS if self._on_terminal else _LOG_SECONDS):
-            return
-        self._shown = time.monotonic()
-        line = f"{position}, {self.tokens_per_second:,.0f} tokens/s" + ("" if spent is None else f", {spent:.0%}")
-        if self._on_terminal:
-            bar = "" if spent is None else f"[{'#' * int(spent * _BAR_WIDTH):{_BAR_WIDTH}}] "
-            redraw(bar + line)
-        else:
-            logger.info(line)
-
-    def clear(self) -> None:
-        self._shown = time.monotonic()
-        if self._on_terminal:
-            redraw("")

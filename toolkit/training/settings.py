@@ -1,9 +1,13 @@
-"""What a training run can be told."""
+"""The settings of a training run, the presets, and the hyperparameters that follow from them.
+
+`edgenmt train` makes its flags from `TrainingSettings`. Every command imports this module, so it must not import torch.
+"""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.io.tables import Quotes
@@ -11,76 +15,167 @@ from edgenmt.runtime.io.text_files import require_encoding
 from edgenmt.runtime.text.tokenizer import Architecture
 
 Device = Literal["auto", "cpu", "cuda"]
-Precision = Literal["fp32", "bf16", "fp16"]
+TrainingPrecision = Literal["fp32", "bf16", "fp16"]
 PresetName = Literal["tiny", "small", "base", "large", "course"]
 
-# The least that leaves room for the reserved tokens and a word, and for two marks, a letter and a joiner.
-_MINIMUMS = {"vocab_size": 13, "max_word_length": 4}
-_MAXIMUMS = {
-    "vocab_size": 1_000_000,
-    "max_word_length": 256,
-    "hidden_size": 8192,
-    "threads": 1024,
-    "max_characters": 16_000,  # SentencePiece is given lines of up to 64 KB
+# What each preset changes from the defaults. `course` is the recipe of Stanford's CS224n.
+PRESETS: dict[PresetName, dict[str, object]] = {
+    "tiny": {"hidden_size": 64},
+    "small": {"hidden_size": 128},
+    "base": {},
+    "large": {"hidden_size": 512, "learning_rate": 3e-3},
+    "course": {"arch": "word", "max_word_length": 21, "learning_rate": 1e-3, "dropout": 0.3, "batch_sentences": 32},
 }
-_POSITIVE = (
-    *("max_minutes", "max_steps", "hidden_size", "batch_tokens", "batch_sentences", "learning_rate", "threads"),
-    *("max_characters", "validation_steps", "save_minutes"),
-)
-_FIXED_BY_INIT = ("vocab_size", "max_word_length")
+
+_FINE_TUNING_RATE = 1e-3
+_BATCH_TOKENS = range(200, 1601)  # for each process
+_MIN_BATCHES_PER_EPOCH = 20
+_VALIDATION_STEPS = range(25, 1001)
+_SMALL_CORPUS_PAIRS = 50_000
+_SMALL_CORPUS_DROPOUT = 0.3
+_LARGE_CORPUS_DROPOUT = 0.15
+
+
+class Bounds(NamedTuple):
+    """The values that a numeric setting accepts, as a test and in words for the error message."""
+
+    accepts: Callable[[float], bool]
+    wording: str
+
+
+_POSITIVE = Bounds(lambda value: 0 < value < math.inf, "a number above 0")
+
+
+def _between(least: int, most: int) -> Bounds:
+    return Bounds(lambda value: least <= value <= most, f"at most {most:,} and at least {least}")
+
+
+class Spec(NamedTuple):
+    """What is declared about a setting besides its type: its heading and text in `--help`, and its rules.
+
+    `fallback` is the default of a setting that a preset or `--init` can also decide; its field then holds None unless
+    the user gave it. `on_resume` says what `--resume` demands: the same value, the same pairs or weights read from the
+    files, or nothing.
+    """
+
+    group: str
+    help: str
+    bounds: Bounds | None = None
+    fallback: object = None
+    on_resume: Literal["same value", "same content", "free"] = "same value"
+
+
+def _setting(group: str, help: str, bounds: Bounds | None = None, *, default: object = None, **rules: Any) -> Any:
+    """Declare a field of `TrainingSettings`."""
+    return field(default=default, metadata={"spec": Spec(group, help, bounds, **rules)})
+
+
+def _file_setting(help: str, default: object = None) -> Any:
+    """Declare a field that says where the text is or how to read it. Files may move or change format between runs."""
+    return _setting("Data", help, default=default, on_resume="same content")
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings:
-    """One field for each flag of `edgenmt train`. None is filled in from the preset, the corpus, or `init`."""
+    """What the user asked of a run, with one field for each flag of `edgenmt train`. None means not given."""
 
-    out: Path
-    src: Path | None = None
-    tgt: Path | None = None
-    corpus: tuple[Path, ...] = ()
-    dev_src: Path | None = None
-    dev_tgt: Path | None = None
-    dev_corpus: tuple[Path, ...] = ()
-    src_lang: str | None = None
-    tgt_lang: str | None = None
-    columns: str | None = None
-    encoding: str | None = None
-    quotes: Quotes = "auto"
-    # Far beyond any sentence. Attention's cost grows with the square of the length, so one such line could stall a run.
-    max_characters: int = 2000
-    max_length_ratio: float = 3.0
-    keep_duplicates: bool = False
-    preset: PresetName | None = None
-    arch: Architecture | None = None
-    init: Path | None = None
-    keep_vocabulary: bool = False
-    max_minutes: float | None = None
-    max_steps: int | None = None
-    seed: int = 1
-    device: Device = "auto"
-    precision: Precision = "fp32"
-    threads: int | None = None
-    vocab_size: int | None = None
-    hidden_size: int | None = None
-    max_word_length: int | None = None
-    batch_tokens: int | None = None
-    batch_sentences: int | None = None
-    learning_rate: float | None = None
-    dropout: float | None = None
-    validation_steps: int | None = None
-    save_minutes: float = 2.0
-    save_fp16: bool = False
-    resume: bool = False
+    corpus: tuple[Path, ...] = _file_setting("One or more TSV, CSV, JSON Lines or TMX files of pairs.", ())
+    src: Path | None = _file_setting("A text file with one source sentence on each line.")
+    tgt: Path | None = _file_setting("A text file that translates --src line by line.")
+    dev_corpus: tuple[Path, ...] = _file_setting("Pairs to validate on. Default: held out of the training text.", ())
+    dev_src: Path | None = _file_setting("A text file of source sentences to validate on.")
+    dev_tgt: Path | None = _file_setting("A text file that translates --dev-src line by line.")
+    columns: str | None = _file_setting("The source and target columns or JSON keys, such as es,en or 2,1.")
+    encoding: str | None = _file_setting("The encoding of all text files, such as cp1252. Default: detected.")
+    quotes: Quotes = _file_setting('Whether " encloses cells (csv) or is an ordinary character (text).', "auto")
+    src_lang: str | None = _setting("Data", "The source language's code. Default: from --init or the files.")
+    tgt_lang: str | None = _setting("Data", "The target language's code. Default: from --init or the files.")
+
+    # Attention's cost grows with the square of the length, so one huge line could stall a run.
+    # The upper bound is what fits SentencePiece's lines of 64 KB.
+    max_characters: int = _setting(
+        "Cleaning", "Drop a pair if either side has more characters than this.", _between(1, 16_000), default=2000
+    )
+    max_length_ratio: float = _setting(
+        "Cleaning",
+        "Drop a pair if one side is this many times longer than the other; 0 keeps all.",
+        Bounds(lambda value: value == 0 or 1 < value < math.inf, "a number above 1, or 0 for no limit"),
+        default=3.0,
+    )
+    keep_duplicates: bool = _setting("Cleaning", "Keep repeated pairs, which are otherwise dropped.", default=False)
+
+    preset: PresetName | None = _setting("Model", "A model size, or course for the CS224n recipe.", fallback="base")
+    arch: Architecture | None = _setting(
+        "Model", "What the model embeds: subwords, whole words, or each word's characters.", fallback="subword"
+    )
+    hidden_size: int | None = _setting("Model", "Width of the embeddings and LSTMs.", _between(1, 8192), fallback=256)
+    # The lower bounds leave room for the reserved tokens and one word, and for BOS, EOS, a letter and a joiner.
+    vocab_size: int | None = _setting(
+        "Model", "The most tokens in a vocabulary. Default: fitted to the corpus.", _between(13, 1_000_000)
+    )
+    max_word_length: int | None = _setting(
+        "Model", "With --arch char, a word's most characters, counting BOS and EOS.", _between(4, 256), fallback=32
+    )
+    init: Path | None = _setting("Fine-tuning", "A checkpoint to start from.", on_resume="same content")
+    keep_vocabulary: bool = _setting("Fine-tuning", "Add no new tokens to the vocabulary of --init.", default=False)
+
+    max_minutes: float | None = _setting(
+        "Length of the run", "Train for this many minutes. Default: until validation stops improving.", _POSITIVE
+    )
+    max_steps: int | None = _setting("Length of the run", "Train for this many weight updates.", _POSITIVE)
+    validation_steps: int | None = _setting(
+        "Length of the run", "Weight updates between validations. Default: about one epoch.", _POSITIVE
+    )
+
+    learning_rate: float | None = _setting(
+        "Optimisation", f"Peak learning rate (default with --init: {_FINE_TUNING_RATE}).", _POSITIVE, fallback=4e-3
+    )
+    batch_tokens: int | None = _setting(
+        "Optimisation", f"Tokens in a batch, with padding. Default: up to {_BATCH_TOKENS[-1]} per process.", _POSITIVE
+    )
+    batch_sentences: int | None = _setting("Optimisation", "Sentences in a batch; replaces --batch-tokens.", _POSITIVE)
+    dropout: float | None = _setting(
+        "Optimisation",
+        f"The dropout rate. Default: {_SMALL_CORPUS_DROPOUT}, or {_LARGE_CORPUS_DROPOUT} from "
+        f"{_SMALL_CORPUS_PAIRS:,} pairs.",
+        Bounds(lambda value: 0 <= value < 1, "a share from 0 up to, but not including, 1"),
+    )
+    seed: int = _setting(
+        "Optimisation", "Random seed of the weights, the dev split and the batches.", _between(0, 2**63 - 1), default=1
+    )
+
+    device: Device = _setting("Hardware", "Where to train; auto prefers CUDA.", default="auto", on_resume="free")
+    precision: TrainingPrecision = _setting(
+        "Hardware", "Number format; bf16 and fp16 are mixed precision, for GPUs.", default="fp32", on_resume="free"
+    )
+    threads: int | None = _setting("Hardware", "CPU threads. Default: all cores.", _between(1, 1024), on_resume="free")
+
+    out: Path = _setting("Saving", "The checkpoint folder to write. Required.", default=Path(), on_resume="free")
+    resume: bool = _setting("Saving", "Continue the unfinished run in --out.", default=False, on_resume="free")
+    save_minutes: float = _setting("Saving", "Minutes between saves.", _POSITIVE, default=2.0, on_resume="free")
+    save_fp16: bool = _setting("Saving", "Store the final weights at half the size.", default=False, on_resume="free")
 
     def __post_init__(self) -> None:
-        self._check_files()
-        self._check_numbers()
-        for name in _FIXED_BY_INIT:
+        if (self.src is None) != (self.tgt is None):
+            raise InputError("parallel text needs both sides; give --src and --tgt, or --corpus")
+        if (self.dev_src is None) != (self.dev_tgt is None):
+            raise InputError("a dev set needs both sides; give --dev-src and --dev-tgt, or neither")
+        if self.column_pair and not (self.corpus or self.dev_corpus):
+            raise InputError("--src and --tgt have no columns; leave out --columns, or give the file as --corpus")
+        if self.encoding is not None:
+            require_encoding(self.encoding)
+        for name, spec in SPECS.items():
+            if spec.bounds and (value := getattr(self, name)) is not None and not spec.bounds.accepts(value):
+                raise InputError(f"{flag(name)} is {value}; give {spec.bounds.wording}")
+        if self.batch_tokens and self.batch_sentences:
+            raise InputError("a batch's size has one measure; give --batch-tokens or --batch-sentences, not both")
+        for name in ("vocab_size", "max_word_length"):
             if self.init and getattr(self, name) is not None:
                 raise InputError(f"fine-tuning builds on the vocabulary of {self.init}; leave out {flag(name)}")
 
     @property
     def column_pair(self) -> tuple[str, str] | None:
+        """The source and the target column of `--columns`."""
         if self.columns is None:
             return None
         names = [name.strip() for name in self.columns.split(",")]
@@ -88,35 +183,64 @@ class TrainingSettings:
             raise InputError(f"--columns is {self.columns!r}; give two names or numbers, such as es,en or 2,1")
         return names[0], names[1]
 
-    def _check_files(self) -> None:
-        if (self.src is None) != (self.tgt is None) or not (self.src or self.corpus):
-            raise InputError("training needs text in both languages; give --corpus, or --src and --tgt")
-        if (self.dev_src is None) != (self.dev_tgt is None):
-            raise InputError("a dev set needs both sides; give --dev-src and --dev-tgt, or neither")
-        if self.column_pair and not (self.corpus or self.dev_corpus):
-            raise InputError("--src and --tgt have no columns; leave out --columns, or give the file as --corpus")
-        if self.encoding is not None:
-            require_encoding(self.encoding)
+    def resolve(self, name: str) -> Any:
+        """Return a setting as the user gave it, or else as the preset or its fallback has it."""
+        given = getattr(self, name)
+        return preset_value(self.preset, name) if given is None else given
 
-    def _check_numbers(self) -> None:
-        for name in _POSITIVE:
-            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
-                raise InputError(f"{flag(name)} is {value}; give a number above 0")
-        for name, least in _MINIMUMS.items():
-            if (value := getattr(self, name)) is not None and value < least:
-                raise InputError(f"{flag(name)} is {value}; give at least {least}")
-        for name, most in _MAXIMUMS.items():
-            if (value := getattr(self, name)) is not None and value > most:
-                raise InputError(f"{flag(name)} is {value}; give at most {most:,}")
-        if self.dropout is not None and not 0 <= self.dropout < 1:
-            raise InputError(f"--dropout is {self.dropout}; give a share from 0 up to, but not including, 1")
-        if not (self.max_length_ratio == 0 or 1 < self.max_length_ratio < math.inf):
-            raise InputError(f"--max-length-ratio is {self.max_length_ratio}; give a number above 1, or 0 for no limit")
-        if not 0 <= self.seed < 2**63:
-            raise InputError(f"--seed is {self.seed}; give a whole number from 0 to 2**63 - 1")
-        if self.batch_tokens and self.batch_sentences:
-            raise InputError("a batch has one measure; give --batch-tokens or --batch-sentences")
+
+SPECS: dict[str, Spec] = {setting.name: setting.metadata["spec"] for setting in fields(TrainingSettings)}
+
+
+def preset_value(preset: PresetName | None, name: str) -> object:
+    """Return the value that a setting takes under a preset when the user does not give it."""
+    return PRESETS[preset or "base"].get(name, SPECS[name].fallback)
 
 
 def flag(name: str) -> str:
+    """Return a setting's flag: `--max-steps` for `max_steps`."""
     return "--" + name.replace("_", "-")
+
+
+class OptimizerConfig(NamedTuple):
+    """The optimiser's and the loss's hyperparameters, which have no flags."""
+
+    adam_betas: tuple[float, float] = (0.9, 0.98)
+    weight_decay: float = 0.25
+    label_smoothing: float = 0.1
+    max_gradient_norm: float = 1.0
+    cs224n: bool = False  # the loss per sentence, no moving average, and `CS224nSchedule`
+    whitens: bool = True  # matrices get `WhitenedMatrix` updates in place of AdamW's
+    sampled_tokens: int = 700  # negative samples in the softmax; 0 uses the whole vocabulary
+
+
+_CS224N = OptimizerConfig((0.9, 0.999), 0.0, 0.0, max_gradient_norm=5.0, cs224n=True, whitens=False, sampled_tokens=0)
+
+
+class Recipe(NamedTuple):
+    """A run's hyperparameters with every default filled in. It is saved, so a resumed run keeps them in any release."""
+
+    learning_rate: float
+    dropout: float
+    batch_tokens: int
+    batch_sentences: int | None  # if set, `batch_tokens` sizes only the validation batches
+    validation_steps: int
+    optimizer: OptimizerConfig
+
+
+def fit_recipe(settings: TrainingSettings, pairs: int, tokens: int, processes: int) -> Recipe:
+    """Fill in the hyperparameters that the user left out, for a corpus of this many pairs and tokens."""
+    per_process = _clamp(tokens // _MIN_BATCHES_PER_EPOCH // processes, _BATCH_TOKENS)
+    batch_tokens = settings.batch_tokens or processes * per_process
+    batch_sentences = None if settings.batch_tokens else settings.resolve("batch_sentences")
+    epoch_steps = pairs // batch_sentences if batch_sentences else tokens // batch_tokens
+    if (dropout := settings.resolve("dropout")) is None:
+        dropout = _SMALL_CORPUS_DROPOUT if pairs < _SMALL_CORPUS_PAIRS else _LARGE_CORPUS_DROPOUT
+    rate = settings.learning_rate or (_FINE_TUNING_RATE if settings.init else settings.resolve("learning_rate"))
+    validation_steps = settings.validation_steps or _clamp(epoch_steps, _VALIDATION_STEPS)
+    optimizer = _CS224N if settings.preset == "course" else OptimizerConfig()
+    return Recipe(rate, dropout, batch_tokens, batch_sentences, validation_steps, optimizer)
+
+
+def _clamp(value: int, bounds: range) -> int:
+    return min(max(value, bounds[0]), bounds[-1])

@@ -1,9 +1,8 @@
-"""Sets a training run up: checks the input, then starts a run or takes one up again."""
+"""The entry point of training: loads the data, builds or loads the model, and starts or resumes the loop."""
 
 import json
 import logging
 import time
-from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -12,119 +11,113 @@ import torch
 from edgenmt.runtime.bundle.model_info import ModelInfo
 from edgenmt.runtime.bundle.storage import remove_leftovers
 from edgenmt.runtime.errors import InputError
-from edgenmt.toolkit.checkpoint import Model, load_checkpoint
+from edgenmt.runtime.languages import known_language
+from edgenmt.toolkit.checkpoint import Model, load_checkpoint, weights_checksum
+from edgenmt.toolkit.data.batching import estimate_tokens
 from edgenmt.toolkit.data.dataset import Dataset, load_dataset
 from edgenmt.toolkit.errors import TrainingError
 from edgenmt.toolkit.model.seq2seq import Seq2Seq
 from edgenmt.toolkit.model.shortlist import learn_shortlist
 from edgenmt.toolkit.model.vocabulary import grow_model, learn_tokenizer
-from edgenmt.toolkit.training.distributed import Team, join_team
-from edgenmt.toolkit.training.metrics import DevScore
-from edgenmt.toolkit.training.presets import PRESETS
-from edgenmt.toolkit.training.recipe import Recipe, fit_recipe
-from edgenmt.toolkit.training.resume import find_earlier_run, init_fingerprint, require_same_data, resumed_settings
-from edgenmt.toolkit.training.run_store import Record, RunWriter, Saver, read_progress
-from edgenmt.toolkit.training.settings import TrainingSettings
+from edgenmt.toolkit.training.config import plain_values
+from edgenmt.toolkit.training.distributed import ProcessGroup, join_process_group
+from edgenmt.toolkit.training.metrics import ValidationScore
+from edgenmt.toolkit.training.resume import find_run_to_resume, require_same_data, resumed_settings
+from edgenmt.toolkit.training.run_store import RunRecord, read_state
+from edgenmt.toolkit.training.settings import TrainingSettings, fit_recipe
 from edgenmt.toolkit.training.step import require_precision
 from edgenmt.toolkit.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
 
-def train(settings: TrainingSettings) -> DevScore:
-    """Train a model into `settings.out`, and return the dev score of the weights kept there."""
+def train(settings: TrainingSettings) -> ValidationScore:
+    """Train a model into `settings.out`, and return the validation score of the weights kept there."""
     started = time.monotonic()
-    # Denormal gradients slow a CPU several times over. Threads inherit the mode, so this comes before any start.
+    # Denormal gradients slow a CPU several times over. Threads inherit the mode, so it is set before any starts.
     torch.set_flush_denormal(True)
     if settings.threads:
         torch.set_num_threads(settings.threads)
-    with join_team(settings.device) as team:
-        require_precision(settings.precision, team.device)
-        record = find_earlier_run(settings) if team.is_leader or settings.resume else None
-        if team.is_leader:
+    with join_process_group(settings.device) as group:
+        require_precision(settings.precision, group.device)
+        record = find_run_to_resume(settings) if group.rank == 0 or settings.resume else None
+        if group.rank == 0:
             remove_leftovers(settings.out)
-        team.require_same("saved run", repr(record and (record.status, record.steps_done)).encode())
+        group.require_same("saved run", repr(record and (record.status, record.steps_done)).encode())
         try:
-            return _resume(settings, record, team) if record else _start(settings, team, started)
+            return _resume(settings, record, group) if record else _start(settings, group, started)
         except RuntimeError as error:
-            # Only CUDA's has a class of its own.
+            # Running out of CPU memory has no exception class of its own.
             if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
                 raise
-            raise TrainingError(f"{team.device} ran out of memory; lower --batch-tokens or --hidden-size") from error
+            raise TrainingError(f"{group.device} ran out of memory; lower --batch-tokens or --hidden-size") from error
 
 
-def rehearse(settings: TrainingSettings) -> str:
-    """Read and clean the text as `train` would, and write nothing. Returns a line for each part."""
-    dataset = load_dataset(settings, load_for_fine_tuning(settings, settings.init).info if settings.init else None)
+def dry_run(settings: TrainingSettings) -> str:
+    """Read and clean the text as `train` would, write nothing, and report the size and checksum of each set."""
+    dataset = load_dataset(settings, _load_pretrained(settings, settings.init).info if settings.init else None)
     parts = {"training": dataset.training, "dev": dataset.dev}
     return "\n".join(f"{name}: {len(pairs):,} pairs, SHA-256 {pairs.fingerprint()}" for name, pairs in parts.items())
 
 
-def _start(settings: TrainingSettings, team: Team, started: float) -> DevScore:
-    earlier = load_for_fine_tuning(settings, settings.init) if settings.init else None
-    dataset = load_dataset(settings, earlier.info if earlier else None)
+def _start(settings: TrainingSettings, group: ProcessGroup, started: float) -> ValidationScore:
+    pretrained = _load_pretrained(settings, settings.init) if settings.init else None
+    dataset = load_dataset(settings, pretrained.info if pretrained else None)
     torch.manual_seed(settings.seed)
-    model = adapt_model(earlier, settings, dataset) if earlier else new_model(settings, dataset)
-    # A list from the fine-tuning corpus alone would ban most of what the model knows.
-    if team.is_leader and (model.shortlist or not earlier):
+    model = _adapt_model(pretrained, settings, dataset) if pretrained else _new_model(settings, dataset)
+    # A pretrained model without a shortlist gets none: one from the new corpus alone would ban most of what it knows.
+    if group.rank == 0 and (model.shortlist or not pretrained):
         model = replace(model, shortlist=learn_shortlist(model.tokenizer, dataset.training, model.shortlist))
-    recipe = fit_recipe(settings, model.tokenizer, dataset.training, team.size)
-    fingerprints = dataset.fingerprints() | init_fingerprint(settings)
-    _agree_on(model, settings, recipe, fingerprints, team)
-    saver = Saver(RunWriter(settings, recipe, fingerprints), settings.out, saved_step=None)
-    return Trainer(model, dataset, settings, recipe, team, saver, started).run()
+    recipe = fit_recipe(settings, len(dataset.training), estimate_tokens(model.tokenizer, dataset.training), group.size)
+    fingerprints = dataset.fingerprints() | ({"init": weights_checksum(settings.init)} if settings.init else {})
+    record = RunRecord(recipe, plain_values(settings), fingerprints)
+    _require_same_run(model, settings, record, group)
+    return Trainer(model, dataset, settings, record, group, started).run()
 
 
-def _resume(settings: TrainingSettings, record: Record, team: Team) -> DevScore:
+def _resume(settings: TrainingSettings, record: RunRecord, group: ProcessGroup) -> ValidationScore:
     model = load_checkpoint(settings.out)
     settings = resumed_settings(settings, record, model.info)
-    dataset = load_dataset(settings, model.info if settings.init else None)
+    # A fine-tuning run may have taken its languages from `--init`, which is not read again.
+    source, target = known_language(model.info.source_language), known_language(model.info.target_language)
+    dataset = load_dataset(replace(settings, src_lang=source, tgt_lang=target) if settings.init else settings)
     require_same_data(settings, record, dataset.fingerprints())
     if record.status == "finished" and record.best:
         logger.info(f"the run in {settings.out} has already finished")
         return record.best
-    state, tensors = read_progress(settings.out)
-    _agree_on(model, settings, record.recipe, record.fingerprints, team)
-    saver = Saver(RunWriter(settings, record.recipe, record.fingerprints), settings.out, state.step)
-    trainer = Trainer(model, dataset, settings, record.recipe, team, saver, time.monotonic())
-    trainer.restore(state, tensors)
-    del tensors
+    record = replace(record, settings=plain_values(settings))
+    _require_same_run(model, settings, record, group)
+    trainer = Trainer(model, dataset, settings, record, group, time.monotonic())
+    trainer.restore(*read_state(settings.out))
     return trainer.run()
 
 
-def _agree_on(
-    model: Model, settings: TrainingSettings, recipe: Recipe, fingerprints: Mapping[str, str], team: Team
-) -> None:
-    """Each process reads the text and learns the vocabulary for itself, so they must be seen to match."""
-    shared = [asdict(model.info), asdict(recipe), settings.seed, settings.max_steps, settings.max_minutes]
-    team.require_same("data", json.dumps(fingerprints).encode())
-    team.require_same("settings", json.dumps([*shared, settings.precision, settings.save_minutes]).encode())
-    team.require_same("vocabulary", model.tokenizer.content)
-    parameters = sum(parameter.numel() for parameter in model.network.parameters())
-    logger.info(
-        f"{model.info.architecture} model, {parameters / 1e6:.1f}M parameters, "
-        f"target vocabulary {len(model.tokenizer.target.tokens):,}; on {team.device.type} in {settings.precision}"
-        + (f", in {team.size} processes" if team.size > 1 else "")
+def _require_same_run(model: Model, settings: TrainingSettings, record: RunRecord, group: ProcessGroup) -> None:
+    """Refuse processes whose data, settings or vocabulary differ, since each prepares these for itself."""
+    shared = [asdict(model.info), record.recipe, settings.seed, settings.max_steps, settings.max_minutes]
+    group.require_same("data", json.dumps(record.fingerprints).encode())
+    group.require_same("settings", json.dumps([*shared, settings.precision, settings.save_minutes]).encode())
+    group.require_same("vocabulary", model.tokenizer.content)
+
+
+def _new_model(settings: TrainingSettings, dataset: Dataset) -> Model:
+    """Learn a vocabulary from the training pairs, and build a network with random weights for it."""
+    architecture = settings.resolve("arch")
+    size = settings.resolve("hidden_size")
+    info = ModelInfo(architecture, dataset.source_language, dataset.target_language, size, size)
+    tokenizer = learn_tokenizer(
+        architecture, dataset.training, settings.vocab_size, settings.resolve("max_word_length")
     )
-
-
-def new_model(settings: TrainingSettings, dataset: Dataset) -> Model:
-    preset = PRESETS[settings.preset]
-    architecture, size = settings.arch or preset.architecture, settings.hidden_size or preset.hidden_size
-    longest = settings.max_word_length or preset.max_word_length
-    tokenizer = learn_tokenizer(architecture, dataset.training, settings.vocab_size, longest)
-    # The course's models are fixed. For `subword`, two directions of half the width translate as well.
+    # CS224n fixes the encoder of `word` and `char`. For `subword`, half the width translates as well, and is faster.
     encoder_size = (size + 1) // 2 if architecture == "subword" else size
-    network = Seq2Seq(tokenizer, size, encoder_size, size, starts_plain=preset.method.is_course)
-    return Model(
-        ModelInfo(architecture, dataset.source_language, dataset.target_language, size, size), tokenizer, network
-    )
+    return Model(info, tokenizer, Seq2Seq(tokenizer, size, encoder_size, size, plain_init=settings.preset == "course"))
 
 
-def load_for_fine_tuning(settings: TrainingSettings, folder: Path) -> Model:
+def _load_pretrained(settings: TrainingSettings, folder: Path) -> Model:
+    """Load the checkpoint to fine-tune, refusing settings that ask for another architecture or width."""
     model = load_checkpoint(folder)
     sized_by_preset = settings.preset not in (None, "course") and not settings.hidden_size
-    width = PRESETS[settings.preset].hidden_size if sized_by_preset else settings.hidden_size
+    width = settings.resolve("hidden_size") if sized_by_preset else settings.hidden_size
     for flag, asked, actual, culprit in (
         ("--arch", settings.arch, model.info.architecture, "--arch"),
         ("--hidden-size", width, model.info.hidden_size, "--preset" if sized_by_preset else "--hidden-size"),
@@ -134,6 +127,10 @@ def load_for_fine_tuning(settings: TrainingSettings, folder: Path) -> Model:
     return model
 
 
-def adapt_model(model: Model, settings: TrainingSettings, dataset: Dataset) -> Model:
+def _adapt_model(model: Model, settings: TrainingSettings, dataset: Dataset) -> Model:
+    """Give a pretrained model the dataset's languages and, unless told not to, its new tokens."""
     info = replace(model.info, source_language=dataset.source_language, target_language=dataset.target_language)
+    if info != model.info:
+        before, after = (f"{each.source_language} to {each.target_language}" for each in (model.info, info))
+        logger.warning(f"{settings.init} translates {before}, and this run retrains it for {after}")
     return replace(model if settings.keep_vocabulary else grow_model(model, dataset.training), info=info)

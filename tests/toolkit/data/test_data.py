@@ -8,13 +8,12 @@ from itertools import islice
 import pytest
 
 from edgenmt.runtime.text.reserved import PLACEHOLDER_IDS, PLACEHOLDERS, RESERVED_TOKENS, UNK
-from edgenmt.toolkit.data import order
+from edgenmt.toolkit.data import batching
 from edgenmt.toolkit.data.augmentation import add_placeholders, augment
 from edgenmt.toolkit.data.batching import encode_pair, group_by_length
 from edgenmt.toolkit.data.corpus import Corpus, Pair, hold_out_dev
 from edgenmt.toolkit.model.vocabulary import learn_tokenizer
-from edgenmt.toolkit.training.presets import Method
-from edgenmt.toolkit.training.recipe import Recipe
+from edgenmt.toolkit.training.settings import OptimizerConfig, Recipe
 from tests.tiny_models import ARCHITECTURES, PAIRS
 
 
@@ -91,12 +90,12 @@ def test_batches_hold_every_pair_once_within_the_token_budget():
 
 
 @pytest.mark.parametrize("batch_sentences", [None, 7])
-def test_the_order_of_batches_can_be_taken_up_at_any_step(monkeypatch, batch_sentences):
-    monkeypatch.setattr(order, "_POOL_PAIRS", 30)
-    tokenizer, position = learn_tokenizer("word", PAIRS, None, 32), order.Position.start(seed=3)
-    recipe = Recipe(0.01, 0.0, 60, batch_sentences, 25, Method())
-    stream = order.endless_batches(tokenizer, PAIRS, recipe, position)
+def test_the_order_of_batches_can_be_resumed_at_any_step(monkeypatch, batch_sentences):
+    monkeypatch.setattr(batching, "_POOL_PAIRS", 30)
+    tokenizer, position = learn_tokenizer("word", PAIRS, None, 32), batching.DataPosition.start(seed=3)
+    recipe = Recipe(0.01, 0.0, 60, batch_sentences, 25, OptimizerConfig())
+    stream = batching.endless_batches(tokenizer, PAIRS, recipe, position)
     batches, positions = zip(*((batch, copy.deepcopy(position)) for batch in islice(stream, 40)), strict=True)
     assert sum(len(batch) for batch, place in zip(batches, positions, strict=True) if place.epoch == 2) == len(PAIRS)
     for done, place in enumerate(positions[:30], 1):
-        assert tuple(islice(order.endless_batches(tokenizer, PAIRS, recipe, place), 10)) == batches[done : done + 10]
+        assert tuple(islice(batching.endless_batches(tokenizer, PAIRS, recipe, place), 10)) == batches[done : done + 10]

@@ -8,7 +8,7 @@ from torch.nn import functional
 from edgenmt.toolkit.checkpoint import load_checkpoint
 from edgenmt.toolkit.data.batching import encode_pair, make_batch
 from edgenmt.toolkit.data.corpus import Pair
-from edgenmt.toolkit.model.loss import CandidateSampler, summed_loss
+from edgenmt.toolkit.model.loss import NegativeSampler, summed_loss
 from tests.reference_model import END, ReferenceModel
 from tests.tiny_models import PAIRS, SOURCES, as_read_by
 
@@ -62,9 +62,9 @@ def test_the_sampled_loss_and_its_gradients_average_to_the_whole_vocabularys(mod
     network, _, batch = prepare(checkpoint, PAIRS[:3])
     # The estimate holds while no token that is rarely drawn has much of the probability, as one does in these weights.
     network.vocabulary.weight.data *= 0.3
-    sampler = CandidateSampler(load_checkpoint(checkpoint).tokenizer, PAIRS, others=120)
+    sampler = NegativeSampler(load_checkpoint(checkpoint).tokenizer, PAIRS, others=120)
     torch.manual_seed(0)
-    assert len(sampler.draw(batch.labels.flatten()).ids) < 0.6 * len(network.vocabulary.weight)
+    assert len(sampler.draw(batch.labels.flatten())[0]) < 0.6 * len(network.vocabulary.weight)
     whole = summed_loss(network, batch, 0.1)
     sampled = torch.stack([summed_loss(network, batch, 0.1, sampler) for _ in range(400)]).mean()
     expected, actual = (torch.autograd.grad(loss, network.vocabulary.weight)[0] for loss in (whole, sampled))

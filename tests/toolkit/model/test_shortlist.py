@@ -2,7 +2,7 @@ import random
 
 from edgenmt.runtime.text.reserved import RESERVED_TOKENS
 from edgenmt.toolkit.data.corpus import Pair
-from edgenmt.toolkit.model import shortlist as lexicon
+from edgenmt.toolkit.model.shortlist import learn_shortlist
 from edgenmt.toolkit.model.vocabulary import learn_tokenizer
 
 
@@ -13,9 +13,9 @@ def corpus(words, count=600):
 
 
 def learn(monkeypatch, tokenizer, pairs, earlier=None):
-    monkeypatch.setattr(lexicon, "_COMMON_TOKENS", len(RESERVED_TOKENS) + 1)
-    monkeypatch.setattr(lexicon, "_TRANSLATIONS", 1)
-    shortlist, names = lexicon.learn_shortlist(tokenizer, pairs, earlier), tokenizer.target.tokens
+    monkeypatch.setattr("edgenmt.toolkit.model.shortlist._COMMON_TOKENS", len(RESERVED_TOKENS) + 1)
+    monkeypatch.setattr("edgenmt.toolkit.model.shortlist._TRANSLATIONS", 1)
+    shortlist, names = learn_shortlist(tokenizer, pairs, earlier), tokenizer.target.tokens
     assert [names[token] for token in shortlist.common] == [*RESERVED_TOKENS, "the"]
     return shortlist, {word: [names[token] for token in ids] for word, ids in shortlist.translations.items()}
 
@@ -35,9 +35,9 @@ def test_fine_tuning_adds_and_never_takes_away(monkeypatch):
     assert named == {f"s{word}": [f"t{word}"] for word in range(1, 40)}
 
 
-def test_fine_tuning_admits_every_term_of_a_glossary_though_each_stands_once(monkeypatch):
+def test_fine_tuning_admits_every_term_of_a_glossary_though_each_occurs_once(monkeypatch):
     first, glossary = corpus(range(40)), [Pair(f"term{word}", f"t{word}") for word in range(40)]
     tokenizer = learn_tokenizer("word", first, None, 32)
-    shortlist = lexicon.learn_shortlist(tokenizer, glossary, learn(monkeypatch, tokenizer, first)[0])
+    shortlist = learn_shortlist(tokenizer, glossary, learn(monkeypatch, tokenizer, first)[0])
     assert {tokenizer.target.encode(pair.target).ids[0] for pair in glossary} <= set(shortlist.common)
     assert not any(set(ids) & set(shortlist.common) for ids in shortlist.translations.values())

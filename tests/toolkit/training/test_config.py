@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from edgenmt.runtime import InputError
-from edgenmt.toolkit.training.gathering import gather_settings
+from edgenmt.toolkit.training.config import gather_settings
 from edgenmt.toolkit.training.settings import TrainingSettings
 from edgenmt.toolkit.training.train import train
 from tests.tiny_models import PAIRS, write_corpus
@@ -76,7 +76,7 @@ def test_the_saved_settings_repeat_the_run_after_the_project_has_moved(tmp_path)
     assert read_weights(moved / "a") == read_weights(moved / "b")
 
 
-def test_a_run_needs_a_place_and_text(tmp_path):
+def test_a_run_needs_an_output_folder_and_text(tmp_path):
     for flags, message in (
         ({"corpus": [Path("a")]}, "give --out"),
         ({"out": tmp_path}, "give --corpus"),

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import logging
 import math
 import os
 import shutil
@@ -16,10 +17,11 @@ from edgenmt.runtime import InputError
 from edgenmt.toolkit import checkpoint
 from edgenmt.toolkit.checkpoint import load_checkpoint
 from edgenmt.toolkit.errors import TrainingError, TrainingInterrupted
-from edgenmt.toolkit.training import signals
-from edgenmt.toolkit.training import step as updater
-from edgenmt.toolkit.training.gathering import gather_settings
+from edgenmt.toolkit.model.loss import summed_loss
+from edgenmt.toolkit.training import trainer
+from edgenmt.toolkit.training.config import gather_settings
 from edgenmt.toolkit.training.run_store import RUN_VERSION
+from edgenmt.toolkit.training.step import Updater
 from edgenmt.toolkit.training.train import train
 from tests.tiny_models import PAIRS, ROOT
 from tests.toolkit.training import runs
@@ -36,13 +38,13 @@ def run(folder, *arguments, **options):
 
 @contextmanager
 def before_steps(actions):
-    update = updater.Updater.update
+    update = Updater.update
 
     def watched(self, examples, rate, step):
         actions.get(step, lambda: None)()
         return update(self, examples, rate, step)
 
-    with mock.patch.object(updater.Updater, "update", watched):
+    with mock.patch.object(Updater, "update", watched):
         yield
 
 
@@ -70,7 +72,7 @@ def contents(folder):
 def test_a_run_that_is_stopped_again_and_again_ends_as_an_unbroken_one(tmp_path, options):
     whole, broken = tmp_path / "whole", tmp_path / "checkpoint"
     best = run(tmp_path, out=whole, **options)
-    for step in (2, 4, 9):  # before any scoring, at one, and in a later epoch
+    for step in (2, 4, 9):  # before any validation, at one, and in a later epoch
         assert f"stopped at step {step}; to go on, run" in stop_at(step, tmp_path, resume=step > 2, **options)
         assert load_checkpoint(broken).info == load_checkpoint(whole).info
     assert train(gather_settings({"out": broken, "resume": True})) == best
@@ -91,18 +93,45 @@ def stopped(tmp_path_factory):
         ({"seed": 2, "max_steps": 99}, "--max-steps was 16 and is now 99, --seed was 1 and is now 2"),
         ({"learning_rate": 0.5}, "--learning-rate was 0.01 and is now 0.5"),
         ({"arch": "word"}, "--arch was subword and is now word"),
-        ({"preset": "course"}, "--preset was not given and is now course"),
+        ({"preset": "course"}, "--preset was base and is now course"),
+        ({"max_word_length": 21}, "--max-word-length was 32 and is now 21"),
         ({"init": RELEASED_WORD_MODEL}, "--init was not given"),
         ({"pairs": [*PAIRS[:-1], ("otro", "other")]}, r"the training pairs of .*train\.es, .*train\.en are not"),
         ({"pairs": PAIRS[::-1]}, "the training pairs"),
         ({"resume": False}, "unfinished run at step 6; add --resume"),
     ],
 )
-def test_a_change_is_refused_by_name_and_costs_nothing(stopped, tmp_path, change, message):
+def test_resuming_with_a_changed_setting_is_refused_and_leaves_the_checkpoint_alone(stopped, tmp_path, change, message):
     shutil.copytree(stopped, tmp_path, dirs_exist_ok=True)
     with pytest.raises(InputError, match=message):
         run(tmp_path, **{"resume": True} | change)
     assert contents(tmp_path / "checkpoint") == contents(stopped / "checkpoint")
+
+
+@pytest.mark.parametrize(
+    "same",
+    [{"preset": "base"}, {"max_word_length": 32}, {"arch": "subword"}, {"src_lang": "es"}, {"batch_tokens": 200}],
+    ids=str,
+)
+def test_resuming_accepts_a_value_that_the_run_took_by_default(stopped, tmp_path, same):
+    shutil.copytree(stopped, tmp_path, dirs_exist_ok=True)
+    run(tmp_path, resume=True, **same)
+    assert read_record(tmp_path / "checkpoint")["status"] == "finished"
+
+
+@pytest.mark.parametrize("earlier", ["finished run", "model without a run"])
+def test_replacing_a_finished_model_is_announced_before_the_text_is_read(tmp_path, caplog, earlier):
+    if earlier == "finished run":
+        run(tmp_path, max_steps=1)
+    else:
+        shutil.copytree(RELEASED_WORD_MODEL, tmp_path / "checkpoint")
+    assert "will replace" not in caplog.text
+    before = read_weights(tmp_path / "checkpoint")
+    caplog.clear()
+    with caplog.at_level(logging.INFO):
+        run(tmp_path, max_steps=2)
+    assert f"{tmp_path / 'checkpoint'} already holds a trained model, which this run will replace" in caplog.messages[0]
+    assert read_weights(tmp_path / "checkpoint") != before
 
 
 def test_a_changed_dev_set_is_refused(tmp_path):
@@ -137,12 +166,12 @@ def test_damaged_state_is_named(stopped, tmp_path, name):
         run(tmp_path, resume=True)
 
 
-def test_an_echo_of_ctrl_c_still_saves_but_a_later_one_stops_at_once(monkeypatch):
-    with signals.deferred_stop() as request:
+def test_a_forwarded_ctrl_c_is_ignored_but_a_later_one_stops_at_once(monkeypatch):
+    with trainer.DeferredStop() as request:
         for _ in range(2):
             signal.raise_signal(signal.SIGINT)
         assert request.signal_number == signal.SIGINT
-        monkeypatch.setattr(signals, "_ECHO_SECONDS", -1)
+        monkeypatch.setattr(trainer, "_ECHO_SECONDS", -1)
         with pytest.raises(KeyboardInterrupt):
             signal.raise_signal(signal.SIGINT)
 
@@ -158,7 +187,7 @@ def test_a_checkpoint_opens_while_a_run_saves_over_it(stopped, tmp_path, monkeyp
     assert load_checkpoint(folder).info.architecture == "subword"
 
 
-def test_a_false_start_does_not_replace_a_model(tmp_path):
+def test_a_run_stopped_before_its_first_validation_does_not_replace_a_model(tmp_path):
     shutil.copytree(RELEASED_WORD_MODEL, tmp_path / "checkpoint")
     assert "keeps the model that it had" in stop_at(2, tmp_path, save_minutes=1e-9)
     assert contents(tmp_path / "checkpoint") == contents(RELEASED_WORD_MODEL)
@@ -180,9 +209,10 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_the_run_goes_on(tmp_path, mon
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_a_loss_that_turns_nan_leaves_the_best_weights(tmp_path, monkeypatch, precision):
-    options, loss = {"max_steps": 100, "precision": precision, "validation_steps": 8}, updater.summed_loss
+    options = {"max_steps": 100, "precision": precision, "validation_steps": 8}
     stop_at(8, tmp_path, out=tmp_path / "good", **options)
-    spoil = {9: lambda: monkeypatch.setattr(updater, "summed_loss", lambda *arguments: loss(*arguments) * math.nan)}
+    loss = "edgenmt.toolkit.training.step.summed_loss"
+    spoil = {9: lambda: monkeypatch.setattr(loss, lambda *arguments: summed_loss(*arguments) * math.nan)}
     with before_steps(spoil), pytest.raises(TrainingError, match="diverged"):
         run(tmp_path, **options)
     kept, good = (load_checkpoint(tmp_path / name).network.vocabulary.weight for name in ("checkpoint", "good"))
@@ -193,7 +223,7 @@ def test_a_loss_that_turns_nan_leaves_the_best_weights(tmp_path, monkeypatch, pr
 
 
 @pytest.mark.parametrize("version", range(1, RUN_VERSION + 1))
-def test_a_run_that_a_release_saved_goes_on(tmp_path, version):
+def test_a_run_saved_by_an_earlier_release_resumes(tmp_path, version):
     """Never regenerate these fixtures: add a folder for a new version."""
     folder = shutil.copytree(FIXTURES / f"run-v{version}", tmp_path / "run")
     assert read_record(folder / "checkpoint")["run_version"] == version

@@ -1,6 +1,6 @@
 import pytest
 
-from edgenmt.toolkit.training.schedule import CourseSchedule, Schedule
+from edgenmt.toolkit.training.schedule import CS224nSchedule, Schedule
 
 
 @pytest.mark.parametrize(("steps", "minutes"), [(3000, None), (None, 30), (3000, 600), (10**6, 30)])
@@ -24,8 +24,8 @@ def test_without_a_budget_a_stall_halves_the_rate_and_three_in_a_row_end_the_run
     assert seen == [(1, False), (1, False), (0.5, False), (0.5, False), (0.25, False), (0.125, False), (0.0625, True)]
 
 
-def test_the_course_goes_back_after_five_stalls_in_a_row_and_stops_the_fifth_time():
-    schedule = CourseSchedule(None, None)
+def test_the_cs224n_schedule_goes_back_after_five_stalls_in_a_row_and_stops_the_fifth_time():
+    schedule = CS224nSchedule(None, None)
     assert schedule.rate_factor(0, 0) == 1
     losses = [3.0, *[3.0] * 4, 2.9999, *[3.0] * 24]
     assert [index for index, loss in enumerate(losses) if schedule.record_dev_loss(loss)] == [10, 15, 20, 25]

@@ -2,6 +2,8 @@ import json
 import logging
 import random
 import re
+import shutil
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -13,9 +15,12 @@ from edgenmt.toolkit.checkpoint import load_checkpoint
 from edgenmt.toolkit.data.batching import encode_pair, make_batch
 from edgenmt.toolkit.data.corpus import Pair
 from edgenmt.toolkit.errors import TrainingError
-from edgenmt.toolkit.training.metrics import score_dev
+from edgenmt.toolkit.training.config import parse_values
+from edgenmt.toolkit.training.metrics import ValidationScore, is_undertrained, validate
+from edgenmt.toolkit.training.settings import TrainingSettings, flag
 from edgenmt.toolkit.training.step import Updater
-from tests.tiny_models import ARCHITECTURES, PAIRS
+from edgenmt.toolkit.training.train import dry_run, train
+from tests.tiny_models import ARCHITECTURES, PAIRS, STARTER, write_corpus
 from tests.toolkit.training.runs import DEVICES, open_bundle, read_metrics, read_record, run
 
 
@@ -57,12 +62,75 @@ def test_twenty_lines_train_without_a_budget_and_the_best_weights_are_kept(tmp_p
     assert perplexities[-1] > min(perplexities) == pytest.approx(best.perplexity, abs=0.01)
     model = load_checkpoint(tmp_path / "checkpoint")
     batch = make_batch(model.tokenizer, [encode_pair(model.tokenizer, Pair(*dev[0]))], torch.device("cpu"))
-    assert score_dev(model.network, [batch], 0).perplexity == pytest.approx(best.perplexity, rel=1e-4)
+    assert validate(model.network, [batch], 0).perplexity == pytest.approx(best.perplexity, rel=1e-4)
 
 
 def test_a_time_budget_that_is_already_spent_still_leaves_a_checkpoint(tmp_path):
     assert run(tmp_path, max_minutes=1e-9).step == 1
     assert load_checkpoint(tmp_path / "checkpoint").info.source_language == "es"
+
+
+@pytest.mark.parametrize("budget", [{"max_minutes": 1e-9}, {"max_steps": 3}], ids=str)
+def test_a_budget_that_ends_far_too_early_is_warned_of(tmp_path, caplog, budget):
+    best = run(tmp_path, **budget)
+    assert f"{flag(*budget)} ended the run at step {best.step}, far too early to learn" in caplog.text
+
+
+def test_a_short_run_that_has_learnt_its_corpus_is_not_warned_of(tmp_path, caplog):
+    assert run(tmp_path, arch="word", max_steps=80).accuracy > 0.5
+    assert "too early" not in caplog.text
+
+
+@pytest.mark.parametrize(("step", "accuracy", "expected"), [(900, 0.2, True), (900, 0.4, False), (300, 0.2, False)])
+def test_a_longer_run_is_undertrained_only_if_it_was_poor_and_still_improving(step, accuracy, expected):
+    assert is_undertrained(ValidationScore(step, 100, accuracy), steps=900) == expected
+
+
+@pytest.fixture
+def bilingual_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    es, en = write_corpus(tmp_path, PAIRS, "x")
+    for name, path in {"x.spa": es, "x.eng": en, "x.fr": es, "es.txt": es, "en.txt": en}.items():
+        shutil.copy(path, name)
+    Path("x.tsv").write_text("".join(f"{es}\t{en}\n" for es, en in [("Spanish", "English"), *PAIRS]), "utf-8")
+    Path("x.jsonl").write_text("".join(f"{json.dumps({'es': es, 'en': en})}\n" for es, en in PAIRS))
+
+
+def starter_settings(flags):
+    """Fine-tune the Spanish to English starter, with the settings given as `name=value ...`."""
+    values = dict(word.split("=") for word in flags.split())
+    return TrainingSettings(init=STARTER, out=Path("out"), max_steps=1, **parse_values(values, Path("run.toml")))
+
+
+@pytest.mark.parametrize(
+    ("flags", "direction"),
+    [
+        ("src=x.en tgt=x.es", "en to es"),
+        ("src=x.eng tgt=x.spa", "en to es"),
+        ("src=x.en tgt=x.es src_lang=en", "en to es"),
+        ("src=x.fr tgt=x.en", "fr to en"),
+        ("src=x.es tgt=x.en dev_src=x.en dev_tgt=x.es", "en to es"),
+        ("corpus=x.tsv columns=English,Spanish", "en to es"),
+        ("corpus=x.tsv columns=2,1", "en to es"),
+        ("corpus=x.jsonl columns=en,es", "en to es"),
+    ],
+)
+@pytest.mark.parametrize("command", [train, dry_run])
+def test_fine_tuning_refuses_text_in_another_direction(bilingual_files, command, flags, direction):
+    with pytest.raises(InputError, match=f"the text is {direction}, but the model translates es to en"):
+        command(starter_settings(flags))
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("flags", ["src=x.spa tgt=x.eng", "src=es.txt tgt=en.txt", "corpus=x.tsv columns=1,2"])
+def test_fine_tuning_accepts_text_in_the_models_direction(bilingual_files, flags):
+    assert dry_run(starter_settings(flags)).startswith("training: 72 pairs")
+
+
+def test_both_language_flags_retrain_a_model_for_another_direction(bilingual_files, caplog):
+    train(starter_settings("src=x.en tgt=x.es src_lang=en tgt_lang=es"))
+    assert "translates es to en, and this run retrains it for en to es" in caplog.text
+    assert load_checkpoint(Path("out")).info.source_language == "en"
 
 
 def test_the_same_seed_gives_the_same_weights(tmp_path):
@@ -141,7 +209,7 @@ def test_mixed_precision_follows_fp32(tmp_path, architecture, precision, device)
     assert mixed.perplexity < 0.8 * start.perplexity
 
 
-def test_the_course_preset_is_the_courses_recipe(tmp_path):
+def test_the_course_preset_is_the_cs224n_recipe(tmp_path):
     unset = {"hidden_size": None, "learning_rate": None, "dropout": None}
     run(tmp_path, preset="course", arch="char", max_steps=1, **unset)
     record, model = read_record(tmp_path / "checkpoint"), load_checkpoint(tmp_path / "checkpoint")
@@ -155,13 +223,13 @@ def test_the_course_preset_is_the_courses_recipe(tmp_path):
 
 
 def test_the_course_preset_goes_back_to_its_best_weights_and_stops_the_fifth_time(tmp_path, monkeypatch):
-    returns, go_back_to = [], Updater.go_back_to
+    returns, load_weights = [], Updater.load_weights
 
     def watched(self, network):
-        go_back_to(self, network)
+        load_weights(self, network)
         returns.append(self.tensors()["current/vocabulary.weight"].clone())
 
-    monkeypatch.setattr(Updater, "go_back_to", watched)
+    monkeypatch.setattr(Updater, "load_weights", watched)
     dev = [("sal sal", "zz zz zz zz")]  # training only makes it less likely
     best = run(tmp_path, dev=dev, preset="course", hidden_size=16, validation_steps=1)
     rates = [row["learning_rate"] for row in read_metrics(tmp_path / "checkpoint")]
