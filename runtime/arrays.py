@@ -11,7 +11,7 @@ Indices = NDArray[np.intp]
 
 
 def pad_rows(rows: Sequence[Sequence[int]]) -> Ints:
-    """Stack rows of unequal length. The filler is 0, the padding id of every vocabulary and alphabet."""
+    """Stack rows of ids of unequal length into one array, padded with 0, which is PAD in every vocabulary."""
     if len(rows) == 1:
         return np.array(rows, np.int32)
     padded = np.zeros((len(rows), max(map(len, rows))), np.int32)

@@ -1,13 +1,13 @@
-"""The options of a translation call."""
+"""The options of a translation call, their limits, and the deadline that enforces its timeout."""
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Integral, Real
-from typing import Literal, TypedDict, get_args
+from typing import Literal, TypedDict, TypeVar, get_args
 
 from edgenmt.runtime.errors import InputError, TranslationTimeoutError, UnknownOptionError
 
@@ -19,10 +19,12 @@ MAX_TEXT_CHARACTERS = 20_000_000  # of one text or line: some thirty novels
 MAX_TEXTS = 10_000_000  # in one call that returns a list
 
 TextFormat = Literal["text", "html"]
+_Item = TypeVar("_Item")
+_CHUNK_CHARACTERS = 1 << 14
 
 
 class Options(TypedDict, total=False):
-    """`DecodingOptions` as keyword arguments, for type checkers."""
+    """The keyword arguments of the `translate` methods, for type checkers. They are `DecodingOptions`' fields."""
 
     beam_size: int
     num_hypotheses: int
@@ -37,6 +39,8 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class DecodingOptions:
+    """The validated options of one translation call. docs/translating.md describes each."""
+
     beam_size: int = DEFAULT_BEAM_SIZE
     num_hypotheses: int = 1
     length_penalty: float = 1.0
@@ -52,7 +56,7 @@ class DecodingOptions:
         require_whole("num_hypotheses", self.num_hypotheses, 1)
         if self.num_hypotheses > self.beam_size:
             raise InputError(
-                f"num_hypotheses is {self.num_hypotheses} but beam_size is {self.beam_size}; make the beam as wide"
+                f"num_hypotheses is {self.num_hypotheses} but beam_size is {self.beam_size}; raise beam_size"
             )
         require_whole("no_repeat_ngram_size", self.no_repeat_ngram_size, 0)
         if self.max_decoding_length is not None:
@@ -65,14 +69,14 @@ class DecodingOptions:
             raise InputError(f"format is {self.format!r}; give 'text' or 'html'")
 
     def length_cap(self, source_tokens: int) -> int:
-        """The most steps for one sentence. The default lies far above any real ratio of lengths."""
+        """Return the most target tokens for a source of this length. The default is far above any real ratio."""
         return self.max_decoding_length or 3 * source_tokens + 10
 
 
-def checked(options: Options) -> DecodingOptions:
-    """Checking takes a hundredth of a sentence's time, and a host's options seldom change."""
+def parse_options(options: Options) -> DecodingOptions:
+    """Validate a call's keyword arguments. The result is cached, since an application's options seldom change."""
     try:
-        return _remembered(**options)
+        return _cached_options(**options)
     except TypeError:  # a value that cannot be hashed, or an unknown name
         if unknown := sorted(options.keys() - Options.__optional_keys__):
             known = ", ".join(sorted(Options.__optional_keys__))
@@ -80,7 +84,7 @@ def checked(options: Options) -> DecodingOptions:
         return DecodingOptions(**options)
 
 
-_remembered = lru_cache(maxsize=16, typed=True)(DecodingOptions)
+_cached_options = lru_cache(maxsize=16, typed=True)(DecodingOptions)
 
 
 # The server sets this, to stop work that nobody waits for.
@@ -88,18 +92,35 @@ IS_CANCELLED = ContextVar[Callable[[], bool] | None]("is_cancelled", default=Non
 
 
 class Deadline:
+    """The time by which a translation call must end. Long loops check it, and so also notice a cancelled call."""
+
     def __init__(self, seconds: float | None) -> None:
-        self._seconds, self._is_cancelled = seconds, IS_CANCELLED.get()
+        self._seconds = seconds
+        self._is_cancelled = IS_CANCELLED.get()
         self._end = time.monotonic() + (seconds or math.inf)
 
     def check(self) -> None:
+        """Raise `TranslationTimeoutError` if the time is up or the call was cancelled."""
         if self._is_cancelled and self._is_cancelled():
             raise TranslationTimeoutError("the translation was cancelled")
         if time.monotonic() > self._end:
             raise TranslationTimeoutError(f"translation took over {self._seconds:g} s; raise timeout or send less text")
 
+    def watch(self, items: Iterable[_Item]) -> Iterator[_Item]:
+        """Yield the items, checking the deadline before each."""
+        for item in items:
+            self.check()
+            yield item
+
+    def chunks(self, text: str) -> Iterator[str]:
+        """Yield a text in slices, checking the deadline before each, for work that could not be interrupted."""
+        for start in range(0, len(text), _CHUNK_CHARACTERS):
+            self.check()
+            yield text[start : start + _CHUNK_CHARACTERS]
+
 
 def require_whole(name: str, value: int, least: int, most: float = math.inf) -> None:
+    """Raise `InputError`, naming the option, unless its value is an integer from `least` to `most`."""
     if not (isinstance(value, Integral) and least <= value <= most):
         bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
         raise InputError(f"{name} is {value!r}; give a whole number {bounds}")

@@ -1,153 +1,134 @@
-"""Takes texts through the model: sentences, batches, a second try where the first went wrong, and text again."""
+"""The text pipeline: segments each text, translates the segments, retries those that went wrong, and joins them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, islice
-from typing import NamedTuple
 
-from edgenmt.runtime.assembly import Assembler, Draft, make_translation, moved
-from edgenmt.runtime.backends.base import Backend, Capacity
+from edgenmt.runtime.assembly import Assembler, TranslatedSegment, join_segments, with_offsets
+from edgenmt.runtime.backends.base import Backend
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.documents.html import escape_strays
 from edgenmt.runtime.options import Deadline, DecodingOptions
 from edgenmt.runtime.results import Translation
-from edgenmt.runtime.search import search
-from edgenmt.runtime.search.batching import batches_by_length, run_all
-from edgenmt.runtime.search.state import Path
+from edgenmt.runtime.search.batching import SearchRequest, TokenTranslator
+from edgenmt.runtime.search.state import TokenHypothesis
 from edgenmt.runtime.text.glossary import Glossary
-from edgenmt.runtime.text.segment import Piece, Segmenter
-from edgenmt.runtime.text.tokenizer import Vocabulary
+from edgenmt.runtime.text.segment import Segmenter, SourceSegment
 from edgenmt.runtime.text.words import UNSPACED
 
 _RETRY_NGRAM_SIZE = 3
-
-
-class _Call(NamedTuple):
-    backend: Backend
-    capacity: Capacity
-    deadline: Deadline
+# When to retry a sentence in halves. Chosen on the TED and Multi30k dev sets.
+_LOW_CONFIDENCE = 0.7
+_LONG_SENTENCE = 16  # tokens
+_SKIPPED_WORDS = 3
+_MANY_PLACEHOLDERS = 4
 
 
 class Pipeline:
-    def __init__(self, bundle: Bundle, glossary: Glossary | None, max_batch_size: int) -> None:
-        self._tokenizer, self._max_batch_size = bundle.tokenizer, max_batch_size
-        shortlist = bundle.read_shortlist()
-        self._segmenter = Segmenter(
-            bundle.info, bundle.tokenizer, shortlist.translations if shortlist else (), glossary
-        )
+    """Translates whole texts, by putting the text processing before and after a `TokenTranslator`."""
+
+    def __init__(self, bundle: Bundle, backend: Backend, glossary: Glossary | None, max_batch_size: int) -> None:
+        self.backend = backend
+        self._source_vocabulary = bundle.tokenizer.source
+        self._segmenter = Segmenter(bundle, glossary)
+        self._token_translator = TokenTranslator(backend, bundle.tokenizer, max_batch_size)
         self._assembler = Assembler(bundle.tokenizer.target)
 
-    def translate(self, backend: Backend, texts: Sequence[str], options: DecodingOptions) -> list[Translation]:
-        call = _Call(backend, backend.capacity(options.beam_size), Deadline(options.timeout))
+    def translate(self, texts: Sequence[str], options: DecodingOptions, deadline: Deadline) -> list[Translation]:
+        """Return one translation for each text. The sentences of all the texts are batched together."""
         if options.format == "text":
-            return self._translate(call, texts, options)
-        sources = [escape_strays(text, call.deadline) for text in texts]
-        results = self._translate(call, [source.text for source in sources], options)
+            return self._translate_texts(texts, options, deadline)
+        sources = [escape_strays(text, deadline) for text in deadline.watch(texts)]
+        results = self._translate_texts([text for text, _ in sources], options, deadline)
         return [
-            replace(result, segments=moved(result.segments, source.typed_offset))
-            for result, source in zip(results, sources, strict=True)
+            replace(result, segments=with_offsets(result.segments, offsets))
+            for result, (_, offsets) in zip(deadline.watch(results), sources, strict=True)
         ]
 
-    def _translate(self, call: _Call, texts: Sequence[str], options: DecodingOptions) -> list[Translation]:
-        pieces, counts = list[Piece](), []
-        for text in texts:
-            before = len(pieces)
-            pieces += self._segmenter.pieces(
-                text, options.format == "html", call.capacity.sentence_tokens, call.deadline
-            )
-            counts.append(len(pieces) - before)
-        drafts = iter(self._drafts(call, pieces, options))
+    def _translate_texts(self, texts: Sequence[str], options: DecodingOptions, deadline: Deadline) -> list[Translation]:
+        max_tokens = self.backend.capacity(options.beam_size).sentence_tokens
+        by_text = [self._segmenter.split(text, options.format == "html", max_tokens, deadline) for text in texts]
+        translated = iter(self._translate_with_retries(list(chain.from_iterable(by_text)), options, deadline))
         return [
-            make_translation(text, chain(*islice(drafts, count))) for text, count in zip(texts, counts, strict=True)
+            join_segments(text, chain.from_iterable(islice(translated, len(segments))))
+            for text, segments in zip(deadline.watch(texts), by_text, strict=True)
         ]
 
-    def _drafts(self, call: _Call, pieces: Sequence[Piece], options: DecodingOptions) -> list[list[Draft]]:
-        """For each piece, its draft, or those of its parts."""
-        found = self._first_drafts(call, pieces, options)
-        drafts = [[draft] for draft, _ in found]
-        if not any(divide or draft.repeated for draft, divide in found):
-            return drafts
-        # A loop may have taken the place of a sentence's end, so the search gets another try without one.
-        if looping := [index for index, (draft, _) in enumerate(found) if draft.repeated]:
-            second = [pieces[index] for index in looping]
-            second = [self._segmenter.as_sentence(piece) if piece.is_label else piece for piece in second]
+    def _translate_with_retries(
+        self, segments: Sequence[SourceSegment], options: DecodingOptions, deadline: Deadline
+    ) -> list[list[TranslatedSegment]]:
+        """Return each segment's translation, or the translations of its parts if dividing it gave a better result."""
+        first, to_divide = self._translate_once(segments, options, deadline)
+        results = [[translated] for translated in first]
+        # A loop may have taken the place of the sentence's end, so search again with repeated n-grams banned.
+        if looping := [index for index, translated in enumerate(first) if translated.repeated]:
+            retried = [self._segmenter.label_as_sentence(segments[index]) for index in deadline.watch(looping)]
             strict = replace(options, no_repeat_ngram_size=options.no_repeat_ngram_size or _RETRY_NGRAM_SIZE)
-            for index, (draft, _) in zip(looping, self._first_drafts(call, second, strict), strict=True):
-                if not pieces[index].is_label or draft.segment.confidence > drafts[index][0].segment.confidence:
-                    drafts[index] = [draft._replace(repeated=True)]
-        divided = {index: self._segmenter.halves(pieces[index]) for index, (_, divide) in enumerate(found) if divide}
-        if divided := {index: parts for index, parts in divided.items() if len(parts) > 1}:
-            again = iter(self._drafts(call, [part for parts in divided.values() for part in parts], options))
+            for index, second in zip(looping, self._translate_once(retried, strict, deadline)[0], strict=True):
+                if not segments[index].is_label or second.segment.confidence > first[index].segment.confidence:
+                    results[index] = [second._replace(repeated=True)]
+        if divided := {index: parts for index in to_divide if len(parts := self._segmenter.halve(segments[index])) > 1}:
+            again = iter(self._translate_with_retries(list(chain.from_iterable(divided.values())), options, deadline))
             for index, parts in divided.items():
-                if are_better(halves := list(chain(*islice(again, len(parts)))), drafts[index][0]):
-                    drafts[index] = halves
-        return drafts
+                if _parts_are_better(halves := list(chain(*islice(again, len(parts)))), results[index][0]):
+                    results[index] = halves
+        return results
 
-    def _first_drafts(self, call: _Call, pieces: Sequence[Piece], options: DecodingOptions) -> list[tuple[Draft, bool]]:
-        """Each with whether to try the piece in halves."""
-        found: dict[int, tuple[Draft, bool]] = {}
-
-        def translate(batch: list[int]) -> None:
-            searched = options
-            if any(pieces[index].layout for index in batch):
-                # With placeholders, the best is chosen from the whole beam. That moves the search's end.
-                wanted = options.beam_size if pieces[batch[0]].has_placeholders else options.num_hypotheses
-                searched = replace(options, return_attention=True, num_hypotheses=wanted)
-            sentences = [pieces[index].sentence for index in batch]
-            best = search(call.backend, self._tokenizer, sentences, searched, call.deadline)
-            for index, paths in zip(batch, best, strict=True):
-                draft = self._assembler.draft(pieces[index], paths, options)
-                found[index] = draft, is_worth_dividing(pieces[index], draft, paths[0], self._tokenizer.source)
-
-        if len(pieces) == 1 and pieces[0].fixed is None:
-            translate([0])
-            return [found[0]]
-        capacity = call.capacity._replace(sentences=min(call.capacity.sentences, self._max_batch_size))
-        groups: tuple[list[int], list[int]] = [], []
-        for index, piece in enumerate(pieces):
-            if piece.fixed is None:
-                groups[piece.has_placeholders].append(index)
+    def _translate_once(
+        self, segments: Sequence[SourceSegment], options: DecodingOptions, deadline: Deadline
+    ) -> tuple[list[TranslatedSegment], list[int]]:
+        """Return each segment's translation, and the indexes of the segments that are worth retrying in halves."""
+        results: dict[int, TranslatedSegment] = {}
+        to_divide = []
+        # Segments of one text that differ only in their protected spans, like the items of a list, share one search.
+        alike = defaultdict[object, list[int]](list)
+        for index, segment in enumerate(segments):
+            deadline.check()
+            if segment.fixed_translation is None:
+                alike[id(segment.parent), segment.text, segment.masking is None].append(index)
             else:
-                found[index] = self._assembler.draft(piece, [], options), False
-        batches = [
-            [group[member] for member in batch]
-            for group in reversed(groups)
-            for batch in batches_by_length([len(pieces[index].sentence.ids) for index in group], capacity)
-        ]
-        run_all(translate, batches, capacity)
-        return [found[index] for index in range(len(pieces))]
+                results[index] = self._assembler.assemble(segment, [], options)
+        groups = list(alike.values())
+
+        def assemble(group: int, hypotheses: list[TokenHypothesis]) -> None:
+            for index in groups[group]:
+                deadline.check()
+                results[index] = self._assembler.assemble(segments[index], hypotheses, options)
+                if self._is_worth_dividing(segments[index], results[index], hypotheses[0]):
+                    to_divide.append(index)
+
+        # Attention places the spans, and the best hypothesis is the one in the beam that keeps its placeholders.
+        searched = [segments[group[0]] for group in groups]
+        requests = [SearchRequest(each.sentence, bool(each.masking), bool(each.placeholders)) for each in searched]
+        self._token_translator.translate(requests, options, deadline, assemble)
+        return [results[index] for index in range(len(segments))], sorted(to_divide)
+
+    def _is_worth_dividing(self, source: SourceSegment, translated: TranslatedSegment, best: TokenHypothesis) -> bool:
+        """Tell whether a translation seems to have lost placeholders or words, so that two halves might do better."""
+        if translated.missed_spans and len(source.placeholders) >= _MANY_PLACEHOLDERS:
+            return True
+        if translated.segment.confidence >= _LOW_CONFIDENCE or best.truncated:
+            return False
+        if source.emoji_breaks:
+            return True
+        return len(source.sentence.ids) >= _LONG_SENTENCE and self._longest_skip(source, best) >= _SKIPPED_WORDS
+
+    def _longest_skip(self, source: SourceSegment, hypothesis: TokenHypothesis) -> int:
+        """Return the length of the longest run of source words that were no target token's most attended word."""
+        attended = set(hypothesis.attended())
+        is_covered: list[bool] = []  # by word
+        for position, surface in enumerate(self._source_vocabulary.surfaces(source.sentence.tokens)):
+            if not is_covered or surface.startswith(" ") or UNSPACED.match(surface):
+                is_covered.append(False)
+            is_covered[-1] |= position in attended
+        return max(map(len, bytes(is_covered).split(b"\1")))
 
 
-# Chosen on the TED and Multi30k dev sets.
-_DOUBTFUL = 0.7  # confidence
-_LONG = 16  # tokens
-_SKIPPED_WORDS = 3
-_CROWD = 4  # placeholders, of which a model soon loses count
-
-
-def is_worth_dividing(piece: Piece, draft: Draft, path: Path, vocabulary: Vocabulary) -> bool:
-    if draft.missed and piece.layout and len(piece.layout.kept) >= _CROWD:
-        return True
-    if draft.segment.confidence >= _DOUBTFUL or path.truncated:
-        return False
-    if piece.pauses:
-        return True
-    return len(piece.sentence.ids) >= _LONG and _most_skipped(piece, path, vocabulary) >= _SKIPPED_WORDS
-
-
-def are_better(parts: Sequence[Draft], whole: Draft) -> bool:
-    if (lost := sum(len(part.missed) for part in parts)) != len(whole.missed):
-        return lost < len(whole.missed)
+def _parts_are_better(parts: Sequence[TranslatedSegment], whole: TranslatedSegment) -> bool:
+    """Compare a sentence translated in parts with it translated whole: by lost spans first, then by confidence."""
+    if (missed := sum(part.missed_spans for part in parts)) != whole.missed_spans:
+        return missed < whole.missed_spans
     sizes = [len(part.segment.source_tokens) for part in parts]
     total = sum(part.segment.confidence * size for part, size in zip(parts, sizes, strict=True))
     return total > whole.segment.confidence * sum(sizes)
-
-
-def _most_skipped(piece: Piece, path: Path, vocabulary: Vocabulary) -> int:
-    """The longest run of source words that no target token attended to most."""
-    attended, seen = set(map(path.attended, range(len(path.ids)))), list[bool]()
-    for position, surface in enumerate(vocabulary.surfaces(piece.sentence.tokens)):
-        if not seen or surface.startswith(" ") or UNSPACED.match(surface):
-            seen.append(False)
-        seen[-1] |= position in attended
-    return max(map(len, bytes(seen).split(b"\1")))

@@ -1,4 +1,4 @@
-"""What a translation call returns."""
+"""The result classes that the translation methods return."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from edgenmt.runtime.arrays import Floats
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Hypothesis:
-    """One translation of one sentence."""
+    """One candidate translation of one sentence, with its tokens and score."""
 
     text: str
     tokens: list[str]
@@ -19,7 +19,7 @@ class Hypothesis:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Segment:
-    """One sentence of an input: `text[start:end]`."""
+    """One sentence of an input text, which is `text[start:end]`, with its candidate translations."""
 
     start: int
     end: int
@@ -31,7 +31,7 @@ class Segment:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TranslationWarning:
-    """Something that a host may want to act on. `code` is stable; `message` is for people."""
+    """A problem with one sentence of a translation. `code` is stable; `message` is for people."""
 
     code: str
     message: str
@@ -40,7 +40,7 @@ class TranslationWarning:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Translation:
-    """The result for one input."""
+    """The translation of one input text, with the details of each sentence and any warnings."""
 
     text: str
     segments: list[Segment]

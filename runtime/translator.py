@@ -1,4 +1,4 @@
-"""The runtime's one object: text in, text out."""
+"""`Translator`, the public class that loads a bundle and translates text with it."""
 
 from __future__ import annotations
 
@@ -6,18 +6,25 @@ import logging
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from edgenmt.runtime.backends import choose_backend
-from edgenmt.runtime.backends.base import Backend, BackendSettings
+from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.bundle.bundle import Bundle
-from edgenmt.runtime.bundle.model_info import ModelInfo
 from edgenmt.runtime.errors import BackendError, BundleError, InputError
 from edgenmt.runtime.io.glossary_file import read_glossary
-from edgenmt.runtime.options import MAX_TEXT_CHARACTERS, MAX_TEXTS, DecodingOptions, Options, checked, require_whole
+from edgenmt.runtime.options import (
+    MAX_TEXT_CHARACTERS,
+    MAX_TEXTS,
+    Deadline,
+    DecodingOptions,
+    Options,
+    parse_options,
+    require_whole,
+)
 from edgenmt.runtime.pipeline import Pipeline
 from edgenmt.runtime.results import Translation
 from edgenmt.runtime.text.glossary import Glossary
@@ -31,24 +38,23 @@ logger = logging.getLogger(__name__)
 _BATCHES_AHEAD = 16
 
 
-class _Recipe(NamedTuple):
-    """What another process needs to open the same model."""
+class _Arguments(NamedTuple):
+    """The arguments that a `Translator` was made with, which another process needs to load the same model."""
 
     folder: Path
     fingerprint: str
     backend: str
     settings: BackendSettings
+    max_batch_size: int
     glossary: dict[str, str]
 
 
-class _Loaded(NamedTuple):
-    pipeline: Pipeline
-    backend: Backend
-    close: Callable[[], object]
-
-
 class Translator:
-    """Translates with one bundle. docs/python.md describes every argument and option."""
+    """Loads a model bundle and translates text with it. docs/python.md describes every argument and option."""
+
+    # These are set when the bundle is loaded, which an unpickled copy does at its first use.
+    _pipeline: Pipeline | None = None
+    _choice: tuple[str, str] | None = None  # the backend's name and the reason for it, which outlast `close`
 
     def __init__(
         self,
@@ -68,68 +74,79 @@ class Translator:
         require_whole("max_batch_size", max_batch_size, 1)
         require_whole("device_index", device_index, 0)
         opened = Bundle(Path(bundle))
-        self._info, self._max_batch_size = opened.info, max_batch_size
+        self._info = opened.info
         if isinstance(glossary, str | os.PathLike):
             glossary = read_glossary(Path(glossary), (self.source_language, self.target_language), encoding)
         elif not isinstance(glossary, Mapping | None):
             raise InputError(f"glossary is {type(glossary).__name__}; give a mapping or the path of a file")
         cache = None if cache_dir is None else Path(cache_dir).absolute()
         settings = BackendSettings(threads, device_index, cache, allow_build, shortlist)
-        self._recipe = _Recipe(opened.folder.absolute(), opened.fingerprint, backend, settings, dict(glossary or {}))
-        self._lock, self._is_closed = threading.Lock(), False
-        self._choice: tuple[str, str] | None = None  # the backend and why, which outlast closing
-        self._loaded: _Loaded | None = self._load(opened)
+        folder = opened.folder.absolute()
+        self._arguments = _Arguments(
+            folder, opened.fingerprint, backend, settings, max_batch_size, dict(glossary or {})
+        )
+        self._lock = threading.Lock()
+        self._is_closed = False
+        self._load(opened)
 
     @property
     def backend(self) -> str:
-        """The name of the backend that runs the graphs."""
+        """The name of the backend that runs the model, such as `cpu` or `tensorrt`."""
         return self._chosen()[0]
 
     @property
     def backend_reason(self) -> str:
-        """Why it is that one, for people."""
+        """Why that backend was chosen, in words for a person."""
         return self._chosen()[1]
 
     @property
     def source_language(self) -> str:
+        """The code of the language that the model translates from."""
         return self._info.source_language
 
     @property
     def target_language(self) -> str:
+        """The code of the language that the model translates into."""
         return self._info.target_language
 
     def translate(self, text: str, **options: Unpack[Options]) -> str:
-        """Translate any text, keeping its lines. A string cannot carry warnings, so they are logged."""
-        [result] = self._translate([text], checked(options))
+        """Translate a text and return a string with the same lines. Any warnings go to the `edgenmt` logger."""
+        [result] = self._translate([text], parse_options(options))
         for warning in result.warnings:
             logger.warning("%s: %s", warning.code, warning.message)
         return result.text
 
     def translate_batch(self, texts: Iterable[str], **options: Unpack[Options]) -> list[Translation]:
-        """One result for each text, in order."""
-        decoding, listed = checked(options), list(islice(_iterate(texts), MAX_TEXTS + 1))
+        """Translate many texts together, and return a `Translation` for each, in order."""
+        decoding = parse_options(options)
+        listed = list(islice(_iterate(texts), MAX_TEXTS + 1))
         if len(listed) > MAX_TEXTS:
             raise InputError(f"one call takes at most {MAX_TEXTS:,} texts; use translate_iterable")
         return self._translate(listed, decoding)
 
     def translate_iterable(self, texts: Iterable[str], **options: Unpack[Options]) -> Iterator[Translation]:
-        """Like `translate_batch` in constant memory. `timeout` applies to each stretch that is read ahead."""
-        decoding, remaining = checked(options), _iterate(texts)
-        size = min(_BATCHES_AHEAD * self._max_batch_size, MAX_TEXTS)
-        stretches = zip(count(1, size), iter(lambda: list(islice(remaining, size)), []))
-        return (result for first, stretch in stretches for result in self._translate(stretch, decoding, first))
+        """Translate a stream of texts in constant memory, yielding a `Translation` for each, in order.
+
+        Texts are read ahead in chunks, and `timeout` applies to each chunk.
+        """
+        decoding = parse_options(options)
+        remaining = _iterate(texts)
+        size = min(_BATCHES_AHEAD * self._arguments.max_batch_size, MAX_TEXTS)
+        chunks = zip(count(1, size), iter(lambda: list(islice(remaining, size)), []))
+        return (result for first, chunk in chunks for result in self._translate(chunk, decoding, first))
 
     def warmup(self) -> None:
-        """Do the slow work of a first call now."""
+        """Do the one-time work that would slow the first translation, such as capturing CUDA graphs."""
         self._running().backend.warmup()
         self.translate_batch(["Warm up. Now, 1 <b>more</b>."], beam_size=1, max_decoding_length=2)
 
     def close(self) -> None:
-        """Free the model. Closing twice is harmless."""
+        """Free the model and any GPU memory. Closing twice is harmless."""
         with self._lock:
-            loaded, self._loaded, self._is_closed = self._loaded, None, True
-        if loaded:
-            loaded.close()
+            self._is_closed = True
+            if self._pipeline:
+                self._pipeline = None
+                self._close_backend()
 
     def __enter__(self) -> Self:
         return self
@@ -137,33 +154,33 @@ class Translator:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __getstate__(self) -> tuple[ModelInfo, int, _Recipe, bool]:
-        return self._info, self._max_batch_size, self._recipe, self._is_closed
+    def __getstate__(self) -> dict[str, object]:
+        return {"_info": self._info, "_arguments": self._arguments, "_is_closed": self._is_closed}
 
-    def __setstate__(self, state: tuple[ModelInfo, int, _Recipe, bool]) -> None:
-        """The bundle opens at the first use. An error raised here would hang a process pool."""
-        self._info, self._max_batch_size, self._recipe, self._is_closed = state
-        self._lock, self._loaded, self._choice = threading.Lock(), None, None
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Unpickle without opening the bundle, since an error raised here would hang a process pool."""
+        self.__dict__.update(state, _lock=threading.Lock())
 
-    def _load(self, bundle: Bundle) -> _Loaded:
-        recipe = self._recipe
-        pipeline = Pipeline(bundle, Glossary(recipe.glossary) if recipe.glossary else None, self._max_batch_size)
-        backend, reason = choose_backend(recipe.backend, bundle, recipe.settings)
+    def _load(self, bundle: Bundle) -> Pipeline:
+        arguments = self._arguments
+        glossary = Glossary(arguments.glossary) if arguments.glossary else None
+        backend, reason = choose_backend(arguments.backend, bundle, arguments.settings)
+        self._close_backend = weakref.finalize(self, backend.close)  # GPU memory is not garbage-collected
         self._choice = backend.name, reason
-        return _Loaded(pipeline, backend, weakref.finalize(self, backend.close))  # GPU memory is not garbage-collected
+        self._pipeline = Pipeline(bundle, backend, glossary, arguments.max_batch_size)
+        return self._pipeline
 
-    def _running(self) -> _Loaded:
-        if loaded := self._loaded:
-            return loaded
+    def _running(self) -> Pipeline:
+        """Return the loaded pipeline, first opening the bundle if this is an unpickled copy."""
         with self._lock:
             if self._is_closed:
                 raise BackendError("this Translator is closed; make a new one")
-            if not self._loaded:
-                bundle = Bundle(self._recipe.folder)
-                if bundle.fingerprint != self._recipe.fingerprint:
-                    raise BundleError(f"{bundle.folder} has changed since this Translator was pickled; make a new one")
-                self._loaded = self._load(bundle)
-            return self._loaded
+            if self._pipeline:
+                return self._pipeline
+            bundle = Bundle(self._arguments.folder)
+            if bundle.fingerprint != self._arguments.fingerprint:
+                raise BundleError(f"{bundle.folder} has changed since this Translator was pickled; make a new one")
+            return self._load(bundle)
 
     def _chosen(self) -> tuple[str, str]:
         if not self._choice:
@@ -172,13 +189,16 @@ class Translator:
         return self._choice
 
     def _translate(self, texts: Sequence[str], options: DecodingOptions, first_number: int = 1) -> list[Translation]:
-        pipeline, backend, _ = self._running()
+        pipeline = self._pipeline or self._running()
+        deadline = Deadline(options.timeout)
         for number, text in enumerate(texts, first_number):
             _require_text(number, text)
-        return pipeline.translate(backend, texts, options)
+            deadline.check()
+        return pipeline.translate(texts, options, deadline)
 
 
 def _require_text(number: int, text: str) -> None:
+    """Raise `InputError` unless the text with this number is a valid string within the size limit."""
     if not isinstance(text, str):
         raise InputError(f"text {number} is {type(text).__name__}, not str; decode or convert it first")
     if len(text) > MAX_TEXT_CHARACTERS:

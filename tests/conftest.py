@@ -81,13 +81,3 @@ def int8_starter_bundle(models):
 def starter(starter_bundle):
     with Translator(starter_bundle, backend="cpu") as translator:
         yield translator
-
-
-@pytest.fixture
-def bare_search(monkeypatch):
-    """Text goes to the model as it is, and what the search found comes back as it is."""
-    monkeypatch.setattr("edgenmt.runtime.text.protect.detect.Protector.is_plain", lambda *arguments: True)
-    monkeypatch.setattr("edgenmt.runtime.text.truecase.Casing.respell", lambda casing, sentence: sentence)
-    monkeypatch.setattr("edgenmt.runtime.text.segment.Piece.is_label", False)
-    monkeypatch.setattr("edgenmt.runtime.assembly.surplus_positions", lambda *arguments: set())
-    monkeypatch.setattr("edgenmt.runtime.pipeline.is_worth_dividing", lambda *arguments: False)

@@ -1,26 +1,27 @@
-"""Reads HTML, so that only its text reaches the model.
+"""Scans HTML and replaces its markup with short stand-ins, so that only the page's text reaches the model.
 
 `html.parser` does not say where a token ends, differs between Python's releases, and in some takes quadratic time.
 """
 
 import html
 import re
-from bisect import bisect_right
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby, islice
 from typing import NamedTuple
 
 from edgenmt.runtime.options import Deadline
-from edgenmt.runtime.text.normalize import CleanText
-from edgenmt.runtime.text.protect.markup import BLOCK_ELEMENTS
+from edgenmt.runtime.text.normalize import CleanText, OffsetMap, Replacement, clean_text, replace_all
+from edgenmt.runtime.text.protect.patterns import BLOCK_ELEMENTS
 from edgenmt.runtime.text.protect.spans import LINE_END, Span
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
 
 # As in a browser, markup that is never closed runs to the end. So no attempt fails, and the time is linear.
 _VALUE = r"""\s*(?:"[^"]*"?|'[^']*'?|[^\s>]*)"""
-_MARKUP = re.compile(
-    rf"<(?P<slash>/?)(?P<name>[A-Za-z][^\s/>]*)(?P<attributes>(?:[^>=]+|={_VALUE})*)>?"
+_SOME_ATTRIBUTES = re.compile(rf"(?:[^>=]+|={_VALUE}){{1,1000}}", re.ASCII)  # `re` keeps memory for each repetition
+_MARKUP_START = re.compile(
+    r"<(?P<slash>/?)(?P<name>[A-Za-z][^\s/>]*)"
     r"|<!--(?:-?>|.*?(?:--!?>|\Z))|<!\[CDATA\[.*?(?:\]\]>|\Z)|<\?(?:php|=).*?(?:\?>|\Z)|<[!?/][^>]*>?",
     re.DOTALL | re.ASCII,
 )
@@ -32,13 +33,16 @@ _ENCODED = re.compile(
 
 _STRAY = re.compile(r"<|&(?!\s|\w{2,31};)")
 _LONGEST_ENTITY = 33
-_MOST_UNCLOSED = 16
+_LONGEST_NAME = 256  # characters of an element's name that are compared
+_MOST_UNCLOSED = 16  # inline elements that are looked past for the innermost block
+_LONGEST_MENU = 10_000  # tokens that are read to decide whether a block is a menu
 
+# Elements whose content is not HTML, each with the pattern of its end.
 _RAW = {
-    name: re.compile(rf"</{name}[\s/>]|\Z", re.IGNORECASE | re.ASCII)
+    name: re.compile(rf"</{name}(?=[\s/>])", re.IGNORECASE | re.ASCII)
     for name in ("script", "style", "textarea", "xmp", "iframe", "noembed", "noframes")
 }
-_LEFT_ALONE = re.compile("code|kbd|math|pre|samp|svg|var")
+_UNTRANSLATED = re.compile("code|kbd|math|pre|samp|svg|var")
 _VOID = re.compile("area|base|br|col|embed|hr|img|input|link|meta|source|track|wbr")
 _MORE_BLOCKS = re.compile(
     "area|audio|base|center|col|colgroup|dialog|hgroup|link|menu|meta|noscript|optgroup|r[pt]|select|source|template"
@@ -57,7 +61,7 @@ _ENDED_BY = {
     **dict.fromkeys(("td", "th"), re.compile("t[dhr]|tbody|tfoot")),
 }
 
-# What stands in for markup. The rules for plain text know these as a sentence's end, a word and a tag.
+# The stand-ins that replace markup. The rules for plain text read them as a sentence break, a word and a tag.
 _BREAK, _WORD, _COMMENT = "\n", PLACEHOLDERS[0], "<!---->"
 _STAND_IN_TAG = re.compile("<(/?)[a-z][a-z0-9-]*>")
 
@@ -66,58 +70,51 @@ _Stretch = tuple[int, int, str | None]  # its offsets, and its stand-in unless i
 
 
 class _Token(NamedTuple):
+    """A run of text, a tag, or other markup of a page, with the stand-in that replaces it."""
+
     start: int
     end: int
     stand_in: str | None  # None for text
     name: str = ""
     closes: bool = False
-    attributes: str = ""
+    is_empty: bool = False
+    translate: bool | None = None  # what a start tag says about its content, if anything
 
 
-class Escaped(NamedTuple):
-    text: str
-    typed_ends: list[int]  # of the escapes
-    ends: list[int]
-    growth: list[int]  # by the first n of them
+def escape_strays(source: str, deadline: Deadline) -> tuple[str, OffsetMap]:
+    """Escape each `<` or `&` of a page that starts no markup, since it could once a translation stands after it.
 
-    def typed_offset(self, offset: int) -> int:
-        return offset - self.growth[bisect_right(self.ends, offset)]
+    Returns the escaped page, and the map from its offsets to those of `source`.
+    """
 
-    def escaped_offset(self, offset: int) -> int:
-        return offset + self.growth[bisect_right(self.typed_ends, offset)]
+    def escapes() -> Iterator[Replacement]:
+        for start, end, stand_in in _stretches(source, deadline):
+            for match in deadline.watch(_STRAY.finditer(source, start, end)) if stand_in is None else ():
+                following = source[match.start() : min(end, match.start() + _LONGEST_ENTITY)].split("&", 2)
+                if match[0] == "<" or html.unescape(f"&{following[1]}") == f"&{following[1]}":
+                    yield *match.span(), html.escape(match[0])
 
-
-def escape_strays(source: str, deadline: Deadline) -> Escaped:
-    """Escape each `<` or `&` that starts no markup, since it could once a translation stands after it."""
-    parts, typed_ends, growth, position = [], [], [0], 0
-    for start, end, stand_in in _stretches(source, deadline):
-        for match in _STRAY.finditer(source, start, end) if stand_in is None else ():
-            following = source[match.start() : min(end, match.start() + _LONGEST_ENTITY)].split("&", 2)
-            if match[0] == "<" or html.unescape(f"&{following[1]}") == f"&{following[1]}":
-                parts += [source[position : match.start()], escaped := html.escape(match[0])]
-                position = match.end()
-                growth.append(growth[-1] + len(escaped) - 1)
-                typed_ends.append(position)
-    ends = [end + grown for end, grown in zip(typed_ends, growth[1:], strict=True)]
-    return Escaped("".join(parts) + source[position:], typed_ends, ends, growth)
+    return replace_all(source, escapes(), deadline)
 
 
 def clean_html(source: str, deadline: Deadline) -> CleanText:
-    """Entities are decoded, line ends are spaces, and a short stand-in takes the place of each piece of markup."""
-    parts: list[str] = []
-    offsets: list[int] = []
-    for start, end, stand_in in _with_menus_apart(source, _stretches(source, deadline)):
-        for first, last, text in _decoded(source, start, end) if stand_in is None else [(start, end, stand_in)]:
-            parts.append(text)
-            offsets += range(first, last) if len(text) == last - first else [first] * len(text)
-    offsets.append(len(source))
-    # The long overlay would compose with the end of a tag, into ≯.
-    inner = CleanText.of("".join(parts).replace("\u0338", "\u0337"), deadline, decodes_letters=False)
-    return CleanText(source, inner.text, [offsets[offset] for offset in inner.offsets], is_html=True)
+    """Turn a page into normalised plain text: entities are decoded, line ends become spaces, and markup stand-ins."""
+
+    def replacements() -> Iterator[Replacement]:
+        for start, end, stand_in in _split_menus(source, deadline):
+            yield from _decode(source, start, end) if stand_in is None else [(start, end, stand_in)]
+
+    text, offsets = replace_all(source, replacements(), deadline)
+    # The combining long solidus would compose with the end of a tag, into ≯.
+    clean = clean_text(text.replace("\u0338", "\u0337"), deadline, decode_entities=False)
+    return CleanText(source, clean.text, lambda offset: offsets(clean.typed_offset(offset)), is_html=True)
 
 
 def pin_split_elements(text: str, spans: Iterable[Span]) -> None:
-    """A span that has swallowed half of an element, as in `{a <b>b}</b>`, must not move past the other half."""
+    """Turn each span that holds half of an element, as in `{a <b>b}</b>`, into a sentence break.
+
+    If the model moved such a span past the other half, the tags would no longer nest.
+    """
     for span in spans:
         tags = _STAND_IN_TAG.findall(text, span.start, span.end)
         depths = list(accumulate(-1 if slash else 1 for slash in tags))
@@ -128,41 +125,59 @@ def pin_split_elements(text: str, spans: Iterable[Span]) -> None:
             span.kind, span.partner = "break", None
 
 
-def _tokens(source: str) -> Iterator[_Token]:
+def _tokens(source: str, deadline: Deadline) -> Iterator[_Token]:
+    """Scan a page into text, tags and other markup. A script or other raw element is one token, content and all."""
     position = 0
-    while match := _MARKUP.search(source, position):
-        if match.start() > position:
-            yield _Token(position, match.start(), None)
-        position, name = match.end(), (match["name"] or "").lower()
-        if not name:
-            yield _Token(*match.span(), _COMMENT if match[0].startswith("<!--") else _BREAK)
-        elif name in _RAW and not (match["slash"] or _is_empty(name, match["attributes"])):
-            closing = _RAW[name].search(source, position)
-            assert closing
-            position = end_tag.end() if (end_tag := _MARKUP.match(source, closing.start())) else len(source)
-            yield _Token(match.start(), position, _BREAK)
-        else:
-            is_block = name in _RAW or BLOCK_ELEMENTS.fullmatch(name) or _MORE_BLOCKS.fullmatch(name)
-            ending = "/>" if _is_empty(name, match["attributes"]) else ">"
-            stand_in = _BREAK if is_block else f"<{match['slash']}{re.sub('[^a-z0-9]', '-', name)}{ending}"
-            yield _Token(*match.span(), stand_in, name, bool(match["slash"]), match["attributes"])
+    while match := _MARKUP_START.search(source, position):
+        start = match.start()
+        if start > position:
+            yield _Token(position, start, None)
+        if not match["name"]:
+            yield _Token(start, position := match.end(), _COMMENT if match[0].startswith("<!--") else _BREAK)
+            continue
+        name = sys.intern(match["name"][:_LONGEST_NAME].lower())  # a page may leave millions of elements open
+        attributes, position = _rest_of_tag(source, match.end(), deadline)
+        # A closing slash counts, as it does in SVG and XHTML, unless it ends a value with no quotes.
+        is_empty = bool(_VOID.fullmatch(name)) or f" {attributes}".endswith(('"/', "'/", " /"))
+        if name in _RAW and not (match["slash"] or is_empty):
+            end_tag = _RAW[name].search(source, position)
+            position = _rest_of_tag(source, end_tag.end(), deadline)[1] if end_tag else len(source)
+            yield _Token(start, position, _BREAK)
+            continue
+        is_block = name in _RAW or BLOCK_ELEMENTS.fullmatch(name) or _MORE_BLOCKS.fullmatch(name)
+        stand_in = _BREAK if is_block else f"<{match['slash']}{re.sub('[^a-z0-9]', '-', name)}{'/' * is_empty}>"
+        translate = _translate_setting(name, attributes, deadline)
+        yield _Token(start, position, stand_in, name, bool(match["slash"]), is_empty, translate)
     if position < len(source):
         yield _Token(position, len(source), None)
 
 
-def _stretches(source: str, deadline: Deadline) -> Iterator[_Stretch]:
-    """The tokens, with all that is left alone joined into runs. A whole inline element reads as one word."""
-    elements, start, depth, is_word = _OpenElements(), None, 0, False
-    for token in _tokens(source):
+def _rest_of_tag(source: str, start: int, deadline: Deadline) -> tuple[str, int]:
+    """Return the attributes of the tag whose name ends at `start`, and the offset after its `>`."""
+    end = start
+    while more := _SOME_ATTRIBUTES.match(source, end):
         deadline.check()
-        if not elements.meet(token):
+        end = more.end()
+    return source[start:end], min(end + 1, len(source))
+
+
+def _stretches(source: str, deadline: Deadline) -> Iterator[_Stretch]:
+    """Yield a page's tokens, with each untranslated element joined into one stretch. An inline one reads as a word."""
+    elements = _OpenElements()
+    start = None  # of the untranslated run
+    depth = 0
+    is_word = False
+    for token in deadline.watch(_tokens(source, deadline)):
+        if not elements.update(token):
             if start is not None:
                 yield start, token.start, _BREAK
             start = None
             yield token[:3]
             continue
         if start is None:
-            start, depth, is_word = token.start, elements.depth_before, bool(token.name) and not token.closes
+            start = token.start
+            depth = elements.depth_before
+            is_word = bool(token.name) and not token.closes
         is_word = is_word and token.stand_in != _BREAK
         if elements.depth <= depth:
             yield start, token.end, _WORD if is_word and elements.depth == depth else _BREAK
@@ -171,49 +186,53 @@ def _stretches(source: str, deadline: Deadline) -> Iterator[_Stretch]:
         yield start, len(source), _BREAK
 
 
-def _with_menus_apart(source: str, stretches: Iterable[_Stretch]) -> Iterator[_Stretch]:
-    """Where a block has no word outside its links, they are not parts of one sentence."""
-    for _, group in groupby(stretches, key=lambda stretch: stretch[2] == _BREAK):
-        block, in_link, is_menu = list(group), False, True
+def _split_menus(source: str, deadline: Deadline) -> Iterator[_Stretch]:
+    """Yield a page's stretches, with links as sentence breaks in any block that has no word outside its links."""
+    for _, group in groupby(_stretches(source, deadline), key=lambda stretch: stretch[2] == _BREAK):
+        block = list(islice(group, _LONGEST_MENU))
+        in_link = False
+        is_menu = True
         for start, end, stand_in in block:
             in_link = stand_in == "<a>" or (in_link and stand_in != "</a>")
-            if stand_in is None and not in_link and any(map(str.isalpha, html.unescape(source[start:end]))):
-                is_menu = False
-        yield from (
-            (*stretch[:2], _BREAK) if is_menu and stretch[2] in ("<a>", "</a>") else stretch for stretch in block
-        )
+            if stand_in is None and not in_link:
+                chunks = map(html.unescape, deadline.chunks(source[start:end]))
+                is_menu = is_menu and not any(map(str.isalpha, chain.from_iterable(chunks)))
+        for start, end, stand_in in chain(block, group):
+            yield start, end, _BREAK if is_menu and stand_in in ("<a>", "</a>") else stand_in
 
 
 class _OpenElements:
+    """The stack of HTML elements that are open at the current token, and whether each is to stay untranslated."""
+
     def __init__(self) -> None:
-        self._stack: list[tuple[str, bool]] = []  # each one's name, and whether it is left alone
+        self._stack: list[tuple[str, bool]] = []  # each element's name, and whether it stays untranslated
         self._counts = Counter[str]()
-        self.depth_before = 0  # the last token's own element
+        self.depth_before = 0  # the depth at which the last token stood
 
     @property
     def depth(self) -> int:
         return len(self._stack)
 
-    def meet(self, token: _Token) -> bool:
-        """Returns whether the token is left alone."""
-        is_tag = token.stand_in is not None and bool(token.name)
-        while is_tag and not token.closes and self._is_ended_by(token.name):
+    def update(self, token: _Token) -> bool:
+        """Open and close elements as the next token requires, and tell whether that token stays untranslated."""
+        while token.name and not token.closes and self._is_ended_by(token.name):
             self._pop()
-        self.depth_before, inherited = self.depth, bool(self._stack and self._stack[-1][1])
-        if not is_tag or (token.closes and not self._counts[token.name]):
+        self.depth_before = self.depth
+        inherited = bool(self._stack and self._stack[-1][1])
+        if not token.name or (token.closes and not self._counts[token.name]):
             return inherited
         if token.closes:
             while (closed := self._pop())[0] != token.name:
                 pass
             return closed[1]
-        is_left_alone = _is_left_alone(token, inherited)
-        if not _is_empty(token.name, token.attributes):
-            self._stack.append((token.name, is_left_alone))
+        is_untranslated = inherited if token.translate is None else not token.translate
+        if not token.is_empty:
+            self._stack.append((token.name, is_untranslated))
             self._counts[token.name] += 1
-        return is_left_alone
+        return is_untranslated
 
     def _is_ended_by(self, name: str) -> bool:
-        """The innermost block decides, whatever inline elements were left open in it."""
+        """Tell whether a start tag implies the end of the innermost open block, as `<li>` does of an open `<li>`."""
         for inner, _ in reversed(self._stack[-_MOST_UNCLOSED:]):
             if BLOCK_ELEMENTS.fullmatch(inner):
                 return inner in _ENDED_BY and bool(_ENDED_BY[inner].fullmatch(name))
@@ -224,25 +243,22 @@ class _OpenElements:
         return self._stack.pop()
 
 
-def _is_empty(name: str, attributes: str) -> bool:
-    """A closing slash counts, as it does in SVG and XHTML, unless it ends a value with no quotes."""
-    return bool(_VOID.fullmatch(name)) or f" {attributes}".endswith(('"/', "'/", " /"))
-
-
-def _is_left_alone(tag: _Token, inherited: bool) -> bool:
-    # Of two attributes with one name, the first counts.
-    found = reversed(_ATTRIBUTE.findall(tag.attributes))
-    attributes = {name.lower(): value.strip().strip("\"'").lower() for name, value in found}
-    if _LEFT_ALONE.fullmatch(tag.name) or attributes.get("translate") == "no":
+def _translate_setting(name: str, attributes: str, deadline: Deadline) -> bool | None:
+    """Tell whether a start tag turns the translation of its content on or off. None means that it does neither."""
+    values: dict[str, str] = {}
+    for match in deadline.watch(_ATTRIBUTE.finditer(attributes)):
+        if (key := match[1].lower()) in ("translate", "class"):  # of two with one name, the first counts
+            values.setdefault(key, (match[2] or "").strip().strip("\"'").lower())
+    if _UNTRANSLATED.fullmatch(name) or values.get("translate") == "no":
+        return False
+    if values.get("translate") == "yes":
         return True
-    return attributes.get("translate") != "yes" and (inherited or "notranslate" in attributes.get("class", "").split())
+    return False if re.search(r"notranslate(?<!\Snotranslate)(?!\S)", values.get("class", "")) else None
 
 
-def _decoded(source: str, start: int, end: int) -> Iterator[tuple[int, int, str]]:
+def _decode(source: str, start: int, end: int) -> Iterator[Replacement]:
+    """Yield the replacements for the entities and line ends in a stretch of text. An escaped tag reads as one word."""
     for match in _ENCODED.finditer(source, start, end):
-        yield start, match.start(), source[start : match.start()]
         text = _WORD if match["shown_tag"] else LINE_END.sub(" ", html.unescape(match[0]))
         # An entity that names nothing printable is kept as typed. So is `<`, which must not look like a stand-in.
         yield *match.span(), match[0] if text in ("", "\ufffd", "<", ">") else text
-        start = match.end()
-    yield start, end, source[start:end]

@@ -1,14 +1,95 @@
-"""Groups sentences of like length into batches that a backend can hold."""
+"""The token-level layer beneath the text pipeline: sorts tokenised sentences into batches and searches each batch."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from edgenmt.runtime.backends.base import Capacity
+from edgenmt.runtime.backends.base import Backend, Capacity
+from edgenmt.runtime.options import Deadline, DecodingOptions
+from edgenmt.runtime.search.beam import beam_search, greedy_search
+from edgenmt.runtime.search.constraints import Bans, standing_bans
+from edgenmt.runtime.search.state import SearchState, TokenHypothesis
+from edgenmt.runtime.search.stepper import BatchStepper
+from edgenmt.runtime.text.tokenizer import Sentence, Tokenizer
 
 
-def batches_by_length(lengths: Sequence[int], capacity: Capacity) -> Iterator[list[int]]:
-    """Each batch is a list of indexes into `lengths`."""
+class SearchRequest(NamedTuple):
+    """A tokenised sentence to translate, and what its caller needs beyond the decoding options."""
+
+    source: Sentence
+    with_attention: bool = False
+    whole_beam: bool = False  # return `beam_size` hypotheses, for the caller to rerank
+
+
+class TokenTranslator:
+    """Translates tokenised sentences into token hypotheses on a backend, with no text processing before or after."""
+
+    def __init__(self, backend: Backend, tokenizer: Tokenizer, max_batch_size: int) -> None:
+        self._backend = backend
+        self._tokenizer = tokenizer
+        self._max_batch_size = max_batch_size
+
+    def translate(
+        self,
+        requests: Sequence[SearchRequest],
+        options: DecodingOptions,
+        deadline: Deadline,
+        on_result: Callable[[int, list[TokenHypothesis]], None],
+    ) -> None:
+        """Search all the sentences in batches, and call `on_result` with each one's index and hypotheses, best first.
+
+        The calls come in any order, and from several threads. Hypotheses keep their whole batch's attention in memory,
+        which is why they are handed over batch by batch and not returned at the end.
+        """
+
+        def translate_batch(indexes: list[int]) -> None:
+            deadline.check()
+            found = self._search([requests[index] for index in indexes], options, deadline)
+            for index, hypotheses in zip(indexes, found, strict=True):
+                on_result(index, hypotheses)
+
+        if len(requests) == 1:
+            translate_batch([0])
+            return
+        capacity = self._backend.capacity(options.beam_size)
+        capacity = capacity._replace(sentences=min(capacity.sentences, self._max_batch_size))
+        lengths = [len(request.source.ids) for request in requests]
+        batches: list[list[int]] = []
+        for whole_beam in (True, False):  # it changes when a search stops, so the two kinds never share a batch
+            indexes = (index for index, request in enumerate(requests) if request.whole_beam == whole_beam)
+            batches += batches_by_length(indexes, lengths, capacity)
+        run_batches(translate_batch, batches, capacity.batches)
+
+    def _search(
+        self, batch: Sequence[SearchRequest], options: DecodingOptions, deadline: Deadline
+    ) -> list[list[TokenHypothesis]]:
+        """Run the encoder and the search for one batch, on the backend's single-sentence fast path if it applies."""
+        tokenizer = self._tokenizer
+        sources = [request.source for request in batch]
+        if batch[0].whole_beam:
+            options = replace(options, num_hypotheses=options.beam_size)
+        search = greedy_search if options.beam_size == 1 else beam_search
+        # Each hypothesis can end only once, so twice the beam always leaves enough candidates to refill it.
+        top_k = 1 if options.beam_size == 1 else 2 * options.beam_size
+        banned = [standing_bans(source.ids, tokenizer.architecture == "subword") for source in sources]
+        fast_path = self._backend.single_sentence_decoder
+        if fast_path and len(sources) == 1 and not options.no_repeat_ngram_size and fast_path.takes(sources[0], top_k):
+            single = fast_path.decode(sources[0], top_k, banned[0])
+            try:
+                return search(SearchState(single, tokenizer, sources, options, deadline), options)
+            finally:
+                single.release()
+        with_attention = options.return_attention or any(request.with_attention for request in batch)
+        bans = Bans(banned, options.no_repeat_ngram_size)
+        with self._backend.decode(tokenizer.pack_sources(sources), options.beam_size) as decoding:
+            stepper = BatchStepper(decoding, bans, len(sources), top_k, len(tokenizer.target.tokens), with_attention)
+            return search(SearchState(stepper, tokenizer, sources, options, deadline), options)
+
+
+def batches_by_length(indexes: Iterable[int], lengths: Sequence[int], capacity: Capacity) -> Iterator[list[int]]:
+    """Group sentence indexes into batches of similar length that fit a backend's capacity, shortest first."""
     batch: list[int] = []
-    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+    for index in sorted(indexes, key=lengths.__getitem__):
         if batch and (len(batch) == capacity.sentences or (len(batch) + 1) * lengths[index] > capacity.batch_tokens):
             yield batch
             batch = []
@@ -17,14 +98,14 @@ def batches_by_length(lengths: Sequence[int], capacity: Capacity) -> Iterator[li
         yield batch
 
 
-def run_all(work: Callable[[list[int]], None], batches: list[list[int]], capacity: Capacity) -> None:
-    """The threads last only for the call, so nothing runs or waits between calls."""
-    if capacity.batches == 1 or len(batches) < 2:
+def run_batches(work: Callable[[list[int]], None], batches: list[list[int]], threads: int) -> None:
+    """Call `work` on each batch, in up to `threads` threads that all end before this returns."""
+    if threads == 1 or len(batches) < 2:
         for batch in batches:
             work(batch)
         return
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(capacity.batches) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         # The longest go first, so that the threads end together. An error cancels the batches that have not begun.
         list(pool.map(work, reversed(batches)))

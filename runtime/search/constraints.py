@@ -1,4 +1,4 @@
-"""The tokens that a hypothesis may not take next."""
+"""Search constraints: the tokens that a hypothesis may not take next."""
 
 import numpy as np
 
@@ -9,11 +9,13 @@ _PLACEHOLDERS = frozenset(PLACEHOLDER_IDS)
 
 
 def standing_bans(source: list[int], ban_unknown: bool) -> list[int]:
-    """A placeholder can be carried over, but never invented."""
+    """Return the ids banned at every step: PAD, BOS, perhaps `<unk>`, and the placeholders that the source lacks."""
     return [PAD, BOS, UNK if ban_unknown else PAD, *_PLACEHOLDERS.difference(source)]
 
 
 class Bans:
+    """The banned token ids of each hypothesis in a batch: its sentence's fixed bans, and any that repeat an n-gram."""
+
     def __init__(self, standing: list[list[int]], no_repeat_ngram_size: int) -> None:
         first = pad_rows([[EOS, *banned] for banned in standing])  # no sentence ends before its first token
         self._first = first[:, None]  # (batch, 1, bans)
@@ -22,15 +24,17 @@ class Bans:
         self._history = np.zeros((len(standing), 1, 0), np.int32)  # (batch, beam, steps)
 
     def at_start(self) -> Ints:
+        """Return the bans of the first step, which include EOS."""
         return self._first
 
     def keep(self, rows: Indices) -> None:
+        """Drop finished sentences, and keep these rows in this order."""
         self._standing = self._standing[rows]
         if self._ngram_size:
             self._history = self._history[rows]
 
     def after(self, tokens: Ints, parents: Ints) -> Ints:
-        """The bans for hypotheses that have just taken `tokens`."""
+        """Return the (batch, beam, bans) banned ids for hypotheses that have just extended `parents` with `tokens`."""
         if self._standing.shape[1] != tokens.shape[1]:
             self._standing = self._standing[:, :1].repeat(tokens.shape[1], axis=1)
         if not self._ngram_size:
@@ -40,7 +44,7 @@ class Bans:
         return np.concatenate([self._standing, self._repeats()], axis=2)
 
     def _repeats(self) -> Ints:
-        """The last token of each earlier n-gram that starts as the hypothesis now ends, and PAD for the others."""
+        """Return the tokens that would complete an n-gram that the hypothesis already has, padded with PAD."""
         history, size = self._history, self._ngram_size
         if history.shape[2] < size:
             return history[:, :, :0]

@@ -1,4 +1,4 @@
-"""The live hypotheses of a batch, and the trail that leads back from them to the start."""
+"""The state of a search over one batch: its live hypotheses, their back-pointers, and the finished results."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,123 +10,150 @@ from edgenmt.runtime.backends.base import BatchTopK, Stepper
 from edgenmt.runtime.options import Deadline, DecodingOptions
 from edgenmt.runtime.text.reserved import BOS, EOS, UNK
 from edgenmt.runtime.text.tokenizer import WORD_MARKS, Sentence, Speller, Tokenizer
+from edgenmt.runtime.text.words import JOINER
 
 
-class Ending(NamedTuple):
-    """Where a hypothesis ended: in which slot of its sentence's beam, after how many tokens."""
+class Finished(NamedTuple):
+    """A finished hypothesis before backtracking: its score, its length in tokens, and its last slot in the beam."""
 
     score: float
-    tokens: int
+    length: int
     slot: int
     truncated: bool
 
 
-class Path(NamedTuple):
-    """A finished hypothesis. Each list has one entry for each token; the end mark has none."""
+class TokenHypothesis(NamedTuple):
+    """One translation of one sentence as the search found it: target tokens without EOS, and their score."""
 
     score: float
     truncated: bool
     ids: list[int]
-    spelled: dict[int, str]  # by position, the character decoder's word for an `<unk>`
-    rows: list[int]  # these two: where in its step each token was written
-    slots: list[int]
-    feed: Stepper
+    tokens: list[str]  # with each `<unk>` spelled by the character decoder or copied from the source, where possible
+    spelled: Sequence[int]  # the positions of the spelled tokens
+    origins: list[tuple[int, int, int]]  # the step, batch row and beam slot that wrote each token
+    source_length: int
+    stepper: Stepper
 
-    def attended(self, position: int) -> int:
-        return self.feed.attended(position, self.rows[position], self.slots[position])
+    def attended(self) -> list[int]:
+        """Return, for each target token, the source position with the most attention."""
+        return [self.stepper.attended(*origin) for origin in self.origins]
 
-    def attention(self, position: int) -> Floats:
-        """Only if the search was asked for it."""
-        return self.feed.attention(position, self.rows[position], self.slots[position])
-
-
-# How one frontier grew from the one before: the row of each sentence; tokens and parent slots, row by row;
-# and spelled words, indexed like the tokens.
-_Extension = tuple[dict[int, int], list[int], list[int], dict[int, str]]
-_NONE_SPELLED: dict[int, str] = {}
+    def attention(self) -> Floats:
+        """Return the (target tokens, source tokens) attention weights, which the search must have been asked for."""
+        return np.array([self.stepper.attention(*origin)[: self.source_length] for origin in self.origins])
 
 
-class Frontier:
-    """Runs steps and remembers them. Which candidates live on is the caller's choice.
+# What one step chose: each sentence's row; the tokens and parent slots, row after row; spelled words, by token index.
+_Choices = tuple[dict[int, int], list[int], list[int], dict[int, str]]
 
-    Only back-pointers are kept, so a step copies no history, and only the winners are ever read out.
+
+class SearchState:
+    """Runs the decoder's steps for a batch, and records the candidates that beam or greedy search chose at each.
+
+    Only back-pointers are kept, so a step copies no history, and only the winning hypotheses are ever read out.
     """
 
     def __init__(
         self,
-        feed: Stepper,
+        stepper: Stepper,
         tokenizer: Tokenizer,
         sources: Sequence[Sentence],
         options: DecodingOptions,
         deadline: Deadline,
     ) -> None:
-        self.vocabulary_size = len(tokenizer.target.tokens)
         self.sentences = list(range(len(sources)))  # the sentence in each row
+        self.max_lengths = [options.length_cap(len(source.ids)) for source in sources]  # by sentence
         self._rows = dict(enumerate(self.sentences))  # the row of each sentence
-        self.caps = [options.length_cap(len(source.ids)) for source in sources]  # by sentence
-        self._feed, self._deadline, self._speller = feed, deadline, tokenizer.speller
+        self._stepper = stepper
+        self._sources = sources
+        self._replace_unknowns = options.replace_unknowns
+        self._deadline = deadline
+        self._target_tokens = tokenizer.target.tokens
+        self._speller = tokenizer.speller
         self._no_spellings = self._speller.target.spell([""]) if self._speller else None
-        self._trail: list[_Extension] = []
-        self._width = 1
+        self._history: list[_Choices] = []
+        self._beam_width = 1
 
     def start(self) -> BatchTopK:
-        """One hypothesis for each sentence, so that the first step does not compute the same thing beam times."""
+        """Run the first step, from BOS. Each sentence has one hypothesis, since a whole beam would be all alike."""
         batch = len(self.sentences)
-        return self._feed.step([BOS] * batch, [0] * batch, [0.0] * batch, self._no_spellings)
+        return self._stepper.step([BOS] * batch, [0] * batch, [0.0] * batch, self._no_spellings)
 
     def extend(
         self, tokens: list[int], parents: list[int], scores: list[float], unfinished: Sequence[int]
     ) -> BatchTopK | None:
-        """Step on from chosen candidates, given row after row. Other rows than `unfinished` leave."""
-        fed_tokens, spellings, spelled = tokens, self._no_spellings, _NONE_SPELLED
+        """Record the chosen candidates, listed row after row, and run the next step for the `unfinished` rows.
+
+        Returns that step's best candidates, or None once every sentence has finished.
+        """
+        inputs = tokens
+        spellings = self._no_spellings
+        spelled: dict[int, str] = {}
         if self._speller:
-            last_width, self._width = self._width, len(tokens) // len(self.sentences)
+            last_width = self._beam_width
+            self._beam_width = width = len(tokens) // len(self.sentences)
             if unknown := [index for index, token in enumerate(tokens) if token == UNK]:
-                origins = np.array([index // self._width * last_width + parents[index] for index in unknown], np.int32)
-                words = spell_words(self._feed, self._speller, origins)
+                origins = np.array([index // width * last_width + parents[index] for index in unknown], np.int32)
+                words = spell_words(self._stepper, self._speller, origins)
                 spelled = dict(zip(unknown, words, strict=True))
-                fed_tokens, spellings = tokens.copy(), self._speller.target.spell(words)
-                for word, index in enumerate(unknown):
-                    fed_tokens[index] = self.vocabulary_size + word
-        self._trail.append((self._rows, tokens, parents, spelled))
+                spellings = self._speller.target.spell(words)
+                inputs = tokens.copy()
+                for row, index in enumerate(unknown):  # an id past the vocabulary names a row of `spellings`
+                    inputs[index] = len(self._target_tokens) + row
+        self._history.append((self._rows, tokens, parents, spelled))
         if not unfinished:
             return None
         if len(unfinished) < len(self.sentences):
             rows = _fill_gaps(unfinished)
             self.sentences = [self.sentences[row] for row in rows]
             self._rows = {sentence: row for row, sentence in enumerate(self.sentences)}
-            self._feed.keep(rows)
+            self._stepper.keep(rows)
         self._deadline.check()
-        return self._feed.step(fed_tokens, parents, scores, spellings)
+        return self._stepper.step(inputs, parents, scores, spellings)
 
-    def trace(self, sentence: int, ending: Ending) -> Path:
-        ids, path_rows, slots, words, slot = [], [], [], {}, ending.slot
-        for position in range(ending.tokens - 1, -1, -1):
-            rows, tokens, parents, spelled = self._trail[position]
+    def backtrack(self, sentence: int, finished: Finished) -> TokenHypothesis:
+        """Read a finished hypothesis out by following its back-pointers to the first step."""
+        source = self._sources[sentence].tokens
+        ids, tokens, origins, spelled = [], [], [], []
+        slot = finished.slot
+        for step in range(finished.length - 1, -1, -1):
+            rows, chosen, parents, words = self._history[step]
             row = rows[sentence]
-            index = row * len(tokens) // len(rows) + slot
+            index = row * len(chosen) // len(rows) + slot
             slot = parents[index]
-            ids.append(tokens[index])
-            path_rows.append(row)
-            slots.append(slot)
-            if index in spelled:
-                words[position] = spelled[index]
-        return Path(ending.score, ending.truncated, ids[::-1], words, path_rows[::-1], slots[::-1], self._feed)
+            ids.append(token := chosen[index])
+            origins.append((step, row, slot))
+            if token == UNK and words.get(index, "").strip(JOINER):
+                tokens.append(words[index])
+                spelled.append(step)
+            elif token == UNK and self._replace_unknowns:
+                tokens.append(source[self._stepper.attended(step, row, slot)])
+            else:
+                tokens.append(self._target_tokens[token])
+        score, _, _, truncated = finished
+        return TokenHypothesis(
+            score, truncated, ids[::-1], tokens[::-1], spelled, origins[::-1], len(source), self._stepper
+        )
 
 
 def _fill_gaps(rows: Sequence[int]) -> list[int]:
-    """The same rows, with the last ones in the places of those that left, so that a backend has least to move."""
-    staying, beyond = set(rows), [row for row in rows if row >= len(rows)]
+    """Order the remaining rows so that the last ones fill the gaps of finished ones, and a backend moves the least."""
+    staying = set(rows)
+    beyond = [row for row in rows if row >= len(rows)]
     return [row if row in staying else beyond.pop() for row in range(len(rows))]
 
 
-def spell_words(feed: Stepper, speller: Speller, parents: Ints) -> list[str]:
-    """Spell greedily, all at once, from these hypotheses of the last step, counted across the batch."""
+def spell_words(stepper: Stepper, speller: Speller, parents: Ints) -> list[str]:
+    """Run the character decoder greedily to spell a word for each hypothesis that has just written `<unk>`.
+
+    `parents` are those hypotheses' indexes in the last step, counted across the batch.
+    """
     words = [""] * len(parents)
     unfinished = np.arange(len(parents))
     characters = np.full(len(parents), BOS, np.int32)
     for position in range(speller.max_word_length - WORD_MARKS):
-        characters = feed.spell_step({"characters": characters, "parents": parents}, position == 0)["next_characters"]
+        uploads = {"characters": characters, "parents": parents}
+        characters = stepper.spell_step(uploads, position == 0)["next_characters"]
         parents = np.flatnonzero(characters != EOS).astype(np.int32)
         if not len(parents):
             break

@@ -1,1 +1,1 @@
-"""Text handling that training and translation must do alike."""
+"""Text processing before and after the model: normalising, sentence splitting, protecting spans and tokenising."""

@@ -1,4 +1,4 @@
-"""Which characters and words a model can read."""
+"""Classifies characters by whether a model can read them: known letters, foreign scripts, punctuation, symbols."""
 
 import re
 import unicodedata
@@ -9,28 +9,32 @@ from edgenmt.runtime.text.reserved import RESERVED_TOKENS
 from edgenmt.runtime.text.tokenizer import Tokenizer
 from edgenmt.runtime.text.words import UNSPACED
 
-# Typographic punctuation that a model never met reads as its plain kin.
-_PLAIN_KIN = {"'": "‘’‚´ʼ", '"': "“”„«»‹›", "-": "‐‑–—―", "...": "…", ",": "，、", ".": "。", "?": "？", "!": "！"}
-_PLAIN_KIN |= {":": "：", ";": "；", "": "¿¡"}
+# Typographic punctuation that a model never saw is read as its plain equivalent.
+_VARIANTS = {"'": "‘’‚´ʼ", '"': "“”„«»‹›", "-": "‐‑–—―", "...": "…", ",": "，、", ".": "。", "?": "？", "!": "！"}
+_VARIANTS |= {":": "：", ";": "；", "": "¿¡"}
+_PLAIN_FORMS = {mark: plain for plain, marks in _VARIANTS.items() for mark in marks}
 _PROSE_PUNCTUATION = ".,;:!?'\"-"
 # These carry meaning, and a translation has no other way to write them.
 _SIGNS = "#%&*/@\\_§¶†‡•‰′″[]{}"
 _JOINERS = "\u200c\u200d"
 _LEAST_SCRIPT_SHARE = 0.002  # of the letters in source tokens; below it, a script is a stray in the corpus
 _LEAST_ALPHABET = 16  # letters; fine-tuning adds a whole script with a tiny share
-_MAX_REMEMBERED = 20_000
+_MAX_CACHED = 20_000
 
 
-class Repertoire(dict[int, str]):
-    """Maps a code point to its kind, for `str.translate`.
+class CharacterClasses(dict[int, str]):
+    """A table for `str.translate` that replaces each character with a letter for its class, as one model sees it.
 
     a: a letter that the model knows; u: another letter of its scripts; c: a letter of its scripts without spaces;
-    f: a letter of a foreign script; d: a digit; m: a mark that goes with what precedes it; p: prose punctuation;
+    f: a letter of a foreign script; d: a digit; m: a combining mark or joiner; p: prose punctuation;
     s: any other symbol; a space; or a line feed, for all that ends a line or a column.
     """
 
     def __init__(self, tokenizer: Tokenizer, source_tokens: Collection[str]) -> None:
-        """`source_tokens` tell the source's scripts from the target's in a joint vocabulary, and may be none."""
+        """Learn the model's characters from its vocabulary.
+
+        `source_tokens`, which may be empty, tell the source's scripts from the target's in a joint vocabulary.
+        """
         tokens = (tokenizer.speller.source if tokenizer.speller else tokenizer.source).tokens[len(RESERVED_TOKENS) :]
         written = "".join(token for token in tokens if not token.startswith("<0x"))
         self._known = set(written)
@@ -42,23 +46,23 @@ class Repertoire(dict[int, str]):
             alphabets[script] += 1
         self._scripts = {script for script, count in scripts.items() if count >= _LEAST_SCRIPT_SHARE * scripts.total()}
         self._scripts.update(script for script, count in alphabets.items() if count >= _LEAST_ALPHABET)
-        self.plain_kin = {
-            ord(mark): plain for plain, marks in _PLAIN_KIN.items() for mark in marks if mark not in self._known
-        }
-        self._known.update(_PROSE_PUNCTUATION, map(chr, self.plain_kin))
-        self.ordinary = {" ", "\n", *(c for c in self._known if self[ord(c)] in "acp" and ord(c) not in self.plain_kin)}
+        self.plain_punctuation = {ord(mark): plain for mark, plain in _PLAIN_FORMS.items() if mark not in self._known}
+        self._known.update(_PROSE_PUNCTUATION, map(chr, self.plain_punctuation))
+        readable = {c for c in self._known if self[ord(c)] in "acp" and ord(c) not in self.plain_punctuation}
+        self.ordinary = readable | {" ", "\n"}  # characters that need neither masking nor replacing
 
     def __missing__(self, code: int) -> str:
-        kind = self._kind(chr(code))
-        if len(self) < _MAX_REMEMBERED:
+        kind = self._classify(chr(code))
+        if len(self) < _MAX_CACHED:
             self[code] = kind
         return kind
 
-    def _kind(self, character: str) -> str:
-        category, is_known = unicodedata.category(character), character in self._known
+    def _classify(self, character: str) -> str:
+        category = unicodedata.category(character)
+        is_known = character in self._known
         if character.isspace():
             return " " if character == " " else "\n"
-        if ord(character) in self.plain_kin:
+        if ord(character) in self.plain_punctuation:
             return "p"
         if category[0] == "L":
             if _script(character) not in self._scripts:
@@ -76,6 +80,8 @@ class Repertoire(dict[int, str]):
 
 
 def _script(letter: str) -> str:
-    """The standard library has no script property, but a letter's name starts with it."""
+    """Return a letter's script, such as LATIN. `unicodedata` has no such property, but the letter's name starts with
+    it.
+    """
     script = re.split("[ -]", unicodedata.name(letter, "UNNAMED"))[0]
     return "CJK" if script == "IDEOGRAPHIC" else script

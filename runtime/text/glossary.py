@@ -1,19 +1,22 @@
-"""Terms whose translation the user has fixed."""
+"""Finds the terms of the user's glossary in a text. `io/glossary_file.py` reads glossary files."""
 
-from bisect import bisect_left
-from collections.abc import Mapping
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping
 
 from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.normalize import normalize
 from edgenmt.runtime.text.protect.spans import LINE_END, Span
-from edgenmt.runtime.text.words import split_offsets
+from edgenmt.runtime.text.words import TOKEN, character_kinds
 
 _LONGEST_TERM = 64  # words and signs; it bounds the work at each word of a text
-_STRAIGHT = str.maketrans("’‑‐", "'--")
+_PLAIN_PUNCTUATION = str.maketrans("’‑‐", "'--")
 
 
 class Glossary:
+    """A set of source terms with fixed translations. A term with an empty translation is kept as typed."""
+
     def __init__(self, terms: Mapping[str, str]) -> None:
         self._entries: dict[tuple[str, ...], dict[str, str]] = {}  # by the words in lower case, then as typed
         self._prefixes: set[tuple[str, ...]] = set()
@@ -22,41 +25,59 @@ class Glossary:
                 raise InputError(f"the glossary maps {term!r} to {translation!r}; give a term and a string")
             if LINE_END.search(translation := translation.strip()):
                 raise InputError(f"the glossary's translation of {term!r} has a tab or a line break; make it one line")
-            words = _words(term := normalize(term))[0]
+            term = normalize(term)
+            words = [_word(term, match) for match in TOKEN.finditer(character_kinds(term))]
             if len(words) > _LONGEST_TERM:
                 raise InputError(f"the glossary term {term[:40]!r}... has over {_LONGEST_TERM} words; shorten it")
             key = tuple(word.casefold() for word in words)
             self._entries.setdefault(key, {})["".join(words)] = "" if normalize(translation) == term else translation
             self._prefixes.update(key[:length] for length in range(1, len(key) + 1))
 
-    def add_terms(self, text: str, spans: list[Span], deadline: Deadline) -> list[Span]:
-        """The longest term wins. It may swallow spans, such as the number in "Windows 10", but never cut one."""
-        words, offsets = _words(text)
-        folded, ends = [word.casefold() for word in words], [span.end for span in spans]
-        found: list[Span] = []
-        first = taken = 0
-        while first < len(words):
-            deadline.check()
-            last = first
-            while last < len(words) and tuple(folded[first : last + 1]) in self._prefixes:
-                last += 1
-            for stop in range(last, first, -1):
-                start, end = offsets[first][0], offsets[stop - 1][1]
-                translation = self._look_up(tuple(folded[first:stop]), "".join(words[first:stop]))
-                low = high = bisect_left(ends, start + 1)
-                while high < len(spans) and spans[high].start < end:
-                    high += 1
-                inside = spans[low:high]
-                fits = all(start <= span.start and span.end <= end and span.kind != "tag" for span in inside)
-                if translation is not None and fits and not LINE_END.search(text, start, end):
-                    found += [*spans[taken:low], Span(start, end, "term", translation or None)]
-                    first, taken = stop - 1, high
+    def add_terms(self, text: str, spans: Iterator[Span], deadline: Deadline) -> Iterator[Span]:
+        """Merge a span for each glossary term in a text into its other spans, in order.
+
+        The longest term wins. It may swallow spans, such as the number in "Windows 10", but never cuts one.
+        """
+        pending: deque[Span] = deque()  # read from `spans`, and not yet passed on
+        position = 0
+        for term in self._find_terms(text, deadline):
+            while True:
+                if pending and pending[0].end <= term.start:
+                    yield pending.popleft()
+                elif (not pending or pending[-1].start < term.end) and (following := next(spans, None)):
+                    pending.append(following)
+                else:
                     break
-            first += 1
-        return found + spans[taken:]
+            inside = [span for span in pending if span.start < term.end]
+            fits = all(term.start <= span.start and span.end <= term.end and span.kind != "tag" for span in inside)
+            if fits and term.start >= position:
+                pending = deque(span for span in pending if span.start >= term.end)
+                position = term.end
+                yield term
+        yield from pending
+        yield from spans
+
+    def _find_terms(self, text: str, deadline: Deadline) -> Iterator[Span]:
+        """Yield every occurrence of a term, overlapping or not, by its start and then longest first."""
+        kinds = "".join(map(character_kinds, deadline.chunks(text)))
+        for first in deadline.watch(TOKEN.finditer(kinds)):
+            key: tuple[str, ...] = ()
+            typed = ""
+            found = []
+            for last in TOKEN.finditer(kinds, first.start()):
+                typed += (word := _word(text, last))
+                key += (word.casefold(),)
+                if key not in self._prefixes or LINE_END.search(text, first.start(), last.end()):
+                    break
+                if (translation := self._look_up(key, typed)) is not None:
+                    found.append(Span(first.start(), last.end(), "term", translation or None))
+            yield from reversed(found)
 
     def _look_up(self, key: tuple[str, ...], typed: str) -> str | None:
-        """Empty for a term that stays as typed. A term with a capital matches only so, or all in capitals."""
+        """Return the translation of some words: empty if they stay as typed, and None if they are no term.
+
+        A lowercase term matches in any case. One with a capital matches only as it is written, or all in capitals.
+        """
         entries = self._entries.get(key, {})
         if typed in entries:
             return entries[typed]
@@ -66,6 +87,5 @@ class Glossary:
         return None
 
 
-def _words(text: str) -> tuple[list[str], list[tuple[int, int]]]:
-    offsets = split_offsets(text)
-    return [text[start:end].translate(_STRAIGHT) for start, end in offsets], offsets
+def _word(text: str, token: re.Match[str]) -> str:
+    return text[token.start() : token.end()].translate(_PLAIN_PUNCTUATION)

@@ -13,13 +13,16 @@ _USUAL_COPIES_WITHOUT_LETTERS = 8  # as in 1,000,000,000 or a row of dots
 
 
 def surplus_positions(tokens: Sequence[str], source: Sequence[str]) -> set[int]:
-    """The tokens to remove, so that no phrase follows itself more often than twice, or than one does in the source."""
+    """Return the positions of the tokens to remove from a translation that loops.
+
+    A phrase may follow itself twice, or as often as some phrase does in the source.
+    """
     if len(tokens) - len(set(tokens)) < _USUAL_COPIES:
         return set()
     surplus: set[int] = set()
-    for start, size, copies in _runs(tokens):
+    for start, size, copies in _repeats(tokens):
         # The source's first copy may differ from the others, by its capital or the space before it.
-        allowed = max([_USUAL_COPIES, *(count + 1 for _, _, count in _runs(source, least=2))])
+        allowed = max([_USUAL_COPIES, *(count + 1 for _, _, count in _repeats(source, least=2))])
         if not any(map(str.isalpha, "".join(tokens[start : start + size]))):
             allowed = max(allowed, _USUAL_COPIES_WITHOUT_LETTERS)
         if copies > allowed and surplus.isdisjoint(range(start, start + size * copies)):
@@ -28,10 +31,13 @@ def surplus_positions(tokens: Sequence[str], source: Sequence[str]) -> set[int]:
 
 
 def label_end(surfaces: Sequence[str], source: str) -> int:
-    """How many tokens to keep. A model of sentences seldom knows how to end a few words with no closing mark."""
+    """Return how many tokens to keep of a short label's translation, which is cut where its words start to repeat.
+
+    A model trained on sentences seldom knows how to end a few words that have no closing punctuation.
+    """
     typed = _WORD.findall(source.casefold())
-    text, allowed = "".join(surfaces), max(Counter(typed).values(), default=1)
-    matches = list(_WORD.finditer(text))
+    allowed = max(Counter(typed).values(), default=1)
+    matches = list(_WORD.finditer("".join(surfaces)))
     words = [match[0].casefold() for match in matches]
     cuts = [len(words)]
     for word, count in Counter(words).items():
@@ -45,8 +51,8 @@ def label_end(surfaces: Sequence[str], source: str) -> int:
     return bisect_left(list(accumulate(map(len, surfaces))), matches[min(cuts) - 1].end()) + 1
 
 
-def _runs(tokens: Sequence[str], least: int = _USUAL_COPIES + 1) -> Iterator[tuple[int, int, int]]:
-    """Start, phrase length and number of copies; short phrases first."""
+def _repeats(tokens: Sequence[str], least: int = _USUAL_COPIES + 1) -> Iterator[tuple[int, int, int]]:
+    """Yield the start, phrase length and count of each phrase that occurs `least` times in a row, shortest first."""
     for size in range(1, min(_LONGEST_PHRASE, len(tokens) // least) + 1):
         matched = 0
         for position in range(size, len(tokens) + 1):

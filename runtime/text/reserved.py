@@ -1,4 +1,4 @@
-"""The ids that mean the same in every vocabulary. Saved models depend on them."""
+"""The special and placeholder tokens, whose ids are the same in every vocabulary. Saved models depend on them."""
 
 PAD, UNK, BOS, EOS = range(4)
 SPECIAL_TOKENS = ("<pad>", "<unk>", "<s>", "</s>")

@@ -1,231 +1,281 @@
-"""Turns a text into the pieces that go to the model. Whatever lies between them is kept as typed."""
+"""Splits a text into sentences, and long sentences into parts, and masks and tokenises each for the model.
+
+Whatever lies between the segments, such as spacing and list markers, is copied to the translation as typed.
+"""
 
 import logging
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import sentencex
 
-from edgenmt.runtime.bundle.model_info import ModelInfo
+from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.documents.html import clean_html, pin_split_elements
 from edgenmt.runtime.options import Deadline
-from edgenmt.runtime.text.characters import Repertoire
+from edgenmt.runtime.text.characters import CharacterClasses
 from edgenmt.runtime.text.glossary import Glossary
-from edgenmt.runtime.text.normalize import CleanText
-from edgenmt.runtime.text.protect.detect import Protector
-from edgenmt.runtime.text.protect.mask import Lifter, with_terms
-from edgenmt.runtime.text.protect.patterns import Misreadings
-from edgenmt.runtime.text.protect.spans import LINE_ENDS, Layout, Span
+from edgenmt.runtime.text.normalize import CleanText, clean_text
+from edgenmt.runtime.text.protect.detect import SpanDetector
+from edgenmt.runtime.text.protect.mask import Masker, replace_terms
+from edgenmt.runtime.text.protect.patterns import AmbiguousNumbers
+from edgenmt.runtime.text.protect.spans import LINE_ENDS, Masking, Placeholder, Span
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
-from edgenmt.runtime.text.tokenizer import Sentence, Tokenizer
-from edgenmt.runtime.text.truecase import Casing
+from edgenmt.runtime.text.tokenizer import Sentence
+from edgenmt.runtime.text.truecase import Truecaser
 from edgenmt.runtime.text.words import UNSPACED, is_spaced_letter
 
 logger = logging.getLogger(__name__)
 
+# Time and memory grow with the square of the length, and models are trained on far shorter sentences.
+MAX_SOURCE_TOKENS = 200
+_MAX_SPANS = 64  # in one segment
+_LONGEST_TOKEN = 64  # characters; a longer word is a protected span
+_LONGEST_LABEL = 3  # words
+_CLAUSE_MARKS = {",": ",", ";": ";", ":": ":", "，": ",", "、": ",", "；": ";", "：": ":"}
+_CLAUSE_BREAKS = re.compile(r"[;:]\s|[；：]"), re.compile(r",\s|[，、]"), re.compile(r"\s")  # the strongest first
 _LINE = re.compile(f"[^{LINE_ENDS}]+")
 _LIST_MARKER = re.compile(r" *\d{1,3}[.)] +")
 # A line with none of these before its end is one sentence, and skips the splitter.
 _POSSIBLE_STOP = re.compile(r"[^\w\s,¿¡'-]")
-_BREAKS = re.compile(r"[;:]\s|[；：]"), re.compile(r",\s|[，、]"), re.compile(r"\s")
-_SPLITTER_CHARACTERS = 4000  # at once, which keeps its time linear
+_WINDOW = 4000  # characters that are searched for boundaries at once, which keeps the time linear
 
 
-def find_sentences(text: str, language: str) -> Iterator[tuple[int, int]]:
-    """The text's spaces must be plain ones, since sentencex 1.0 panics at some others."""
-    for line in _LINE.finditer(text):
-        start, end = line.span()
-        if marker := _LIST_MARKER.match(text, start, end):
-            start = marker.end()
-        if _POSSIBLE_STOP.search(text[start:end].rstrip(".!? ")):
-            for cut in _cuts(text, start, end, language):
-                yield start, cut
-                start = cut
-        yield start, end
+class ScannedText(NamedTuple):
+    """One input text after normalisation and span detection, with the limits of the call that translates it."""
 
-
-def middle_break(text: str, start: int, end: int) -> int:
-    """The clause boundary nearest the middle, else the space, else the middle itself."""
-    middle, margin = (start + end) // 2, (end - start) // 4
-    for pattern in _BREAKS:
-        if cuts := [match.end() for match in pattern.finditer(text, start + margin, end - margin - 1)]:
-            return min(cuts, key=lambda cut: abs(cut - middle))
-    return middle
-
-
-def _cuts(text: str, start: int, end: int, language: str) -> Iterator[int]:
-    """The splitter only proposes them, so no character can be lost to it."""
-    while True:
-        position, stop = start, min(end, start + _SPLITTER_CHARACTERS)
-        for sentence in _split(language, text[start:stop])[:-1]:
-            if sentence and (found := text.find(sentence, position, stop)) >= 0:
-                position = found + len(sentence)
-                yield position
-        if stop == end:
-            return
-        start = max(position, start + _SPLITTER_CHARACTERS // 2)
-
-
-def _split(language: str, line: str) -> list[str]:
-    try:
-        sentences: list[str] = sentencex.segment(language, line)
-    except BaseException as error:  # a panic in its Rust is no Exception, and has no class to import
-        if type(error).__name__ != "PanicException":
-            raise
-        logger.warning(f"the sentence splitter failed on a line of {len(line):,} characters, so it goes in undivided")
-        return [line]
-    return sentences
-
-
-# Time and memory grow with the square of the length, and models are trained on far shorter sentences.
-MAX_SOURCE_TOKENS = 200
-_MAX_SPANS = 64
-_LONGEST_LABEL = 3  # words
-_CLAUSE_MARKS = {",": ",", ";": ";", ":": ":", "，": ",", "、": ",", "；": ";", "：": ":"}
-
-
-class Document(NamedTuple):
     clean: CleanText
     spans: Sequence[Span]
-    starts: Sequence[int]  # of the spans
-    masked: str  # with each span as one plain word, or as spaces
+    span_starts: Sequence[int]
+    blanked: str  # the clean text, with each span overwritten by one plain word or by spaces
     is_plain: bool
     max_tokens: int
     deadline: Deadline
 
+    def span_indexes(self, start: int, end: int) -> range:
+        """Return the indexes of the spans that start between two offsets."""
+        return range(bisect_left(self.span_starts, start), bisect_left(self.span_starts, end))
 
-class Piece(NamedTuple):
-    """A sentence, or a part of one. Its offsets are into the clean text."""
 
-    document: Document
+class SourceSegment(NamedTuple):
+    """A sentence, or a part of a long one, masked and tokenised. Its offsets are into the parent's clean text."""
+
+    parent: ScannedText
     start: int
     end: int
     text: str  # as the model reads it
     sentence: Sentence
-    layout: Layout | None  # None if the model's text needs nothing done to it
-    fixed: str | None = None  # its translation, if it has no word for the model
+    masking: Masking | None  # None if the model's output needs nothing restored
+    fixed_translation: str | None = None  # if it has no word for the model
 
     @property
-    def has_placeholders(self) -> bool:
-        return bool(self.layout and self.layout.kept)
+    def placeholders(self) -> Sequence[Placeholder]:
+        return self.masking.placeholders if self.masking else ()
 
     @property
-    def pauses(self) -> list[int]:
-        """Where an emoji stands between two clauses' worth of words. People use one in place of a comma."""
-        clean, spans, starts, masked = self.document[:4]
+    def emoji_breaks(self) -> list[int]:
+        """The offsets after each emoji with three or more words on both sides, where it probably serves as a comma."""
+        parent, blanked = self.parent, self.parent.blanked
         return [
             span.end
-            for span in spans[bisect_left(starts, self.start) : bisect_left(starts, self.end)]
-            if span.kind == "mark"
-            and unicodedata.category(clean.text[span.start]) == "So"
-            and min(len(masked[self.start : span.start].split()), len(masked[span.end : self.end].split())) > 2
+            for index in parent.span_indexes(self.start, self.end)
+            if (span := parent.spans[index]).kind == "mark"
+            and unicodedata.category(parent.clean.text[span.start]) == "So"
+            and min(len(blanked[self.start : span.start].split()), len(blanked[span.end : self.end].split())) > 2
         ]
 
     @property
     def is_label(self) -> bool:
-        """A few words with no closing mark."""
+        """Whether the segment is at most three words with no closing punctuation, like the label of a button."""
         is_open = self.text[-1:].isalpha() and not UNSPACED.match(self.text[-1])
         return is_open and self.text.count(" ") < _LONGEST_LABEL
 
 
 class Segmenter:
-    def __init__(
-        self, info: ModelInfo, tokenizer: Tokenizer, source_tokens: Collection[str], glossary: Glossary | None
-    ) -> None:
-        self._language, self._vocabulary = info.source_language, tokenizer.source
-        repertoire = Repertoire(tokenizer, source_tokens)
-        self._casing = casing = Casing(tokenizer.source, source_tokens if tokenizer.speller else None)
-        self._protector = Protector(repertoire, casing, glossary)
-        misreadings = Misreadings(info.source_language, info.target_language)
-        self._lifter = Lifter(tokenizer.source, repertoire.plain_kin, casing, misreadings)
+    """Turns a text into the segments that one bundle's model translates."""
 
-    def pieces(self, text: str, is_html: bool, max_tokens: int, deadline: Deadline) -> Iterator[Piece]:
+    def __init__(self, bundle: Bundle, glossary: Glossary | None) -> None:
+        tokenizer = bundle.tokenizer
+        source_tokens = shortlist.translations if (shortlist := bundle.read_shortlist()) else ()
+        characters = CharacterClasses(tokenizer, source_tokens)
+        ambiguous_numbers = AmbiguousNumbers(bundle.info.source_language, bundle.info.target_language)
+        self._language = bundle.info.source_language
+        self._vocabulary = tokenizer.source
+        self._truecaser = Truecaser(tokenizer.source, source_tokens if tokenizer.speller else None)
+        self._detector = SpanDetector(characters, self._truecaser, ambiguous_numbers, glossary)
+        self._masker = Masker(tokenizer.source, characters.plain_punctuation, ambiguous_numbers)
+
+    def split(self, text: str, is_html: bool, max_tokens: int, deadline: Deadline) -> list[SourceSegment]:
+        """Return a text's segments in order: its sentences, with any that are too long for the model divided."""
+        deadline.check()
         max_tokens = min(max_tokens, MAX_SOURCE_TOKENS)
-        if not is_html and self._protector.is_plain(text):
-            document = Document(CleanText(text, text, range(len(text) + 1)), (), (), text, True, max_tokens, deadline)
+        if not is_html and self._detector.is_plain(text):
+            scanned = ScannedText(CleanText(text, text), (), (), text, True, max_tokens, deadline)
         else:
-            clean = clean_html(text, deadline) if is_html else CleanText.of(text, deadline)
-            spans = self._protector.find(clean.text, deadline)
+            clean = clean_html(text, deadline) if is_html else clean_text(text, deadline)
+            spans = self._detector.find(clean.text, deadline)
             if is_html:
-                pin_split_elements(clean.text, spans)
-            starts = [span.start for span in spans]
-            document = Document(clean, spans, starts, _masked(clean.text, spans), False, max_tokens, deadline)
-        for start, end in find_sentences(document.masked, self._language):
-            yield from self._fit(document, start, end, False, False)
+                pin_split_elements(clean.text, deadline.watch(spans))
+            blanked = _blank_spans(clean.text, spans, deadline)
+            scanned = ScannedText(clean, spans, [span.start for span in spans], blanked, False, max_tokens, deadline)
+        sentences = find_sentences(scanned.blanked, self._language, deadline)
+        return [segment for start, end in sentences for segment in self._prepare(scanned, start, end, False, False)]
 
-    def halves(self, piece: Piece) -> list[Piece]:
-        """Or only the piece, if it has no place to divide."""
-        layout, document = piece.layout or Layout(), piece.document
-        start, end = _trim(document.masked, piece.start, piece.end)
-        pause = min(piece.pauses, key=lambda offset: abs(2 * offset - start - end), default=None)
-        if pause is None and document.masked[middle_break(document.masked, start, end) - 1] not in " ，、；：":
-            return [piece]
-        return list(self._divide(document, start, end, layout.is_continued, layout.ending is not None, pause))
+    def halve(self, segment: SourceSegment) -> list[SourceSegment]:
+        """Divide a segment at the emoji, clause boundary or space nearest its middle. With none, it stays whole."""
+        parent = segment.parent
+        masking = segment.masking or Masking()
+        start, end = _trim(parent.blanked, segment.start, segment.end)
+        cut = min(segment.emoji_breaks, key=lambda offset: abs(2 * offset - start - end), default=None)
+        if cut is None and parent.blanked[_middle_break(parent.blanked, start, end) - 1] not in " ，、；：":
+            return [segment]
+        return list(self._divide(parent, start, end, masking.is_continuation, masking.ending is not None, cut))
 
-    def as_sentence(self, piece: Piece) -> Piece:
-        """With a capital and a full stop, if that leaves its spans in their places."""
-        text = f"{piece.text[0].upper()}{piece.text[1:]}."
-        sentence, layout = self._vocabulary.encode(text), piece.layout
-        if (layout and (layout.kept or layout.marks)) or len(sentence.ids) > piece.document.max_tokens:
-            return piece
-        return piece._replace(text=text, sentence=sentence)
+    def label_as_sentence(self, segment: SourceSegment) -> SourceSegment:
+        """Give a label a capital and a full stop. Any other segment, or a label with spans, is returned as it is."""
+        if not segment.is_label or segment.placeholders or (segment.masking and segment.masking.marks):
+            return segment
+        text = f"{segment.text[0].upper()}{segment.text[1:]}."
+        sentence = self._vocabulary.encode(text)
+        fits = len(sentence.ids) <= segment.parent.max_tokens
+        return segment._replace(text=text, sentence=sentence) if fits else segment
 
-    def _fit(self, document: Document, start: int, end: int, continued: bool, continues: bool) -> Iterator[Piece]:
-        """Trim a stretch, and halve it until each part is short enough and has few enough spans."""
-        start, end = _trim(document.masked, start, end)
+    def _prepare(
+        self, parent: ScannedText, start: int, end: int, has_before: bool, has_after: bool
+    ) -> Iterator[SourceSegment]:
+        """Mask and tokenise a stretch of text, halving it until each part has few enough tokens and spans.
+
+        `has_before` and `has_after` say whether its sentence goes on before and after it.
+        """
+        parent.deadline.check()
+        start, end = _trim(parent.blanked, start, end)
         if start == end:
             return
-        document.deadline.check()
-        layout = None
-        if document.is_plain and not (continued or continues):
-            text, wide = " ".join(document.masked[start:end].split()), (start, end)
+        masking = None
+        extent = start, end
+        if parent.is_plain and not (has_before or has_after):
+            text = " ".join(parent.blanked[start:end].split())
             if text.islower():
-                text = self._casing.respell(text)
+                text = self._truecaser.restore_spelling(text)
+        elif _is_too_large(parent, start, end):
+            yield from self._divide(parent, start, end, has_before, has_after)
+            return
         else:
-            first, last = bisect_left(document.starts, start), bisect_left(document.starts, end)
-            words = [span for span in document.spans[first:last] if span.is_word]
-            is_long = len(document.masked[start:end].split()) > document.max_tokens
-            if is_long or last - first > _MAX_SPANS or len(words) > len(PLACEHOLDERS):
-                yield from self._divide(document, start, end, continued, continues)
-                return
-            spans = _with_partners(document, first, last, start, end)
-            wide = (min(start, spans[0].start), max(end, spans[-1].end)) if spans else (start, end)
-            text, layout = self._lifter.lift(document.clean, *wide, spans, words, not continued)
-            layout.is_continued, layout.starts_midway = continued, continued and text[:1].islower()
-            # A part of a sentence translates better in the guise of a whole one.
-            if layout.starts_midway:
-                text = text[0].upper() + text[1:]
-            if continues:
-                layout.ending = _CLAUSE_MARKS.get(text[-1:], "")
-                if text[-1:] in ",;:" or is_spaced_letter(text[-1]):
-                    text, layout.ends_in_punctuation = f"{text.rstrip(',;:')}.", True
+            if spans := _spans_with_partners(parent, start, end):
+                extent = min(start, spans[0].start), max(end, spans[-1].end)
+            text, masking = self._masker.mask(parent.clean, *extent, spans, parent.deadline)
+            if text.islower() and not has_before:
+                text = self._truecaser.restore_spelling(text)
+            else:
+                text = self._truecaser.truecase(text, masking.in_capitals)
+            text = _part_as_sentence(text, masking, has_before, has_after)
         if not any(map(str.isalpha, text)):
-            if layout and (layout.misreadable or any(span.translation for span in words)):
-                yield Piece(document, *wide, text, Sentence([], []), layout, with_terms(document.clean, *wide, words))
+            if masking and (masking.has_ambiguous_number or any(span.translation for span in spans)):
+                translation = replace_terms(parent.clean, *extent, spans)
+                yield SourceSegment(parent, *extent, text, Sentence([], []), masking, translation)
             return
         sentence = self._vocabulary.encode(text)
-        if len(sentence.ids) <= document.max_tokens or end - start == 1:
-            yield Piece(document, *wide, text, sentence, layout and self._lifter.locate(layout, sentence))
+        if len(sentence.ids) <= parent.max_tokens or end - start == 1:
+            yield SourceSegment(parent, *extent, text, sentence, masking and self._masker.align(masking, sentence))
         else:
-            yield from self._divide(document, start, end, continued, continues)
+            yield from self._divide(parent, start, end, has_before, has_after)
 
     def _divide(
-        self, document: Document, start: int, end: int, continued: bool, continues: bool, cut: int | None = None
-    ) -> Iterator[Piece]:
-        cut = cut or middle_break(document.masked, start, end)
-        if (index := bisect_left(document.starts, cut)) and (span := document.spans[index - 1]).end > cut:
+        self, parent: ScannedText, start: int, end: int, has_before: bool, has_after: bool, cut: int | None = None
+    ) -> Iterator[SourceSegment]:
+        """Cut a stretch in two, at `cut` or near its middle but never inside a span, and prepare both parts."""
+        cut = cut or _middle_break(parent.blanked, start, end)
+        if (index := bisect_left(parent.span_starts, cut)) and (span := parent.spans[index - 1]).end > cut:
             cut = span.start if span.start > start else span.end
-        yield from self._fit(document, start, cut, continued, True)
-        yield from self._fit(document, cut, end, True, continues)
+        yield from self._prepare(parent, start, cut, has_before, True)
+        yield from self._prepare(parent, cut, end, True, has_after)
 
 
-def _masked(text: str, spans: Sequence[Span]) -> str:
-    """As the splitter should see it. Symbols are spaces, so those at a sentence's edge stay outside it."""
-    parts, position = [], 0
-    for span in spans:
+def find_sentences(text: str, language: str, deadline: Deadline) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of each sentence of a text. No sentence crosses a line end or includes a list marker.
+
+    The text's spaces must be plain ones, since sentencex 1.0 panics at some others.
+    """
+    for line in _LINE.finditer(text):
+        start, end = line.span()
+        if marker := _LIST_MARKER.match(text, start, end):
+            start = marker.end()
+        if _POSSIBLE_STOP.search(text[start:end].rstrip(".!? ")):
+            for cut in _sentence_boundaries(text, start, end, language, deadline):
+                yield start, cut
+                start = cut
+        yield start, end
+
+
+def _sentence_boundaries(text: str, start: int, end: int, language: str, deadline: Deadline) -> Iterator[int]:
+    """Yield the offsets at which sentencex ends a line's sentences. Only offsets are taken, so it can lose no text."""
+    while True:
+        deadline.check()
+        position = start
+        stop = min(end, start + _WINDOW)
+        for sentence in _run_sentencex(language, text[start:stop])[:-1]:
+            if sentence and (found := text.find(sentence, position, stop)) >= 0:
+                position = found + len(sentence)
+                yield position
+        if stop == end:
+            return
+        start = max(position, start + _WINDOW // 2)
+
+
+def _run_sentencex(language: str, line: str) -> list[str]:
+    try:
+        return list(sentencex.segment(language, line))
+    except BaseException as error:  # a panic in its Rust is no Exception, and has no class to import
+        if type(error).__name__ != "PanicException":
+            raise
+        logger.warning(f"the sentence splitter failed on a line of {len(line):,} characters, so it goes in undivided")
+        return [line]
+
+
+def _middle_break(text: str, start: int, end: int) -> int:
+    """Choose where to halve a stretch: the clause boundary nearest its middle, else a space, else the middle itself."""
+    middle = (start + end) // 2
+    margin = max((end - start) // 4, middle - start - _WINDOW)
+    for pattern in _CLAUSE_BREAKS:
+        if cuts := [match.end() for match in pattern.finditer(text, start + margin, end - margin - 1)]:
+            return min(cuts, key=lambda cut: abs(cut - middle))
+    return middle
+
+
+def _is_too_large(parent: ScannedText, start: int, end: int) -> bool:
+    """Tell, without tokenising it, whether a stretch has too many spans, words or characters for one segment."""
+    indexes = parent.span_indexes(start, end)
+    if len(indexes) > _MAX_SPANS or len(parent.blanked[start:end].split(None, parent.max_tokens)) > parent.max_tokens:
+        return True
+    masked = [span.end - span.start for index in indexes if (span := parent.spans[index]).is_word]
+    characters = end - start - parent.blanked.count(" ", start, end) - sum(masked)
+    return len(masked) > len(PLACEHOLDERS) or characters > _LONGEST_TOKEN * parent.max_tokens
+
+
+def _part_as_sentence(text: str, masking: Masking, has_before: bool, has_after: bool) -> str:
+    """Give a part of a sentence a capital and a full stop, since it translates better so. `masking` records both."""
+    masking.is_continuation = has_before
+    masking.starts_in_lowercase = has_before and text[:1].islower()
+    if masking.starts_in_lowercase:
+        text = text[0].upper() + text[1:]
+    if has_after:
+        masking.ending = _CLAUSE_MARKS.get(text[-1:], "")
+        if text[-1:] in ",;:" or is_spaced_letter(text[-1]):
+            text = f"{text.rstrip(',;:')}."
+            masking.ends_in_punctuation = True
+    return text
+
+
+def _blank_spans(text: str, spans: Sequence[Span], deadline: Deadline) -> str:
+    """Overwrite each span with filler of its length, so that no dot inside one can end a sentence.
+
+    Tags and symbols become spaces, so those at a sentence's edge stay outside it.
+    """
+    parts = []
+    position = 0
+    for span in deadline.watch(spans):
         size = span.end - span.start
         if span.kind in ("code", "foreign", "term"):
             filler = "x".rjust(size, "X")
@@ -236,22 +286,25 @@ def _masked(text: str, spans: Sequence[Span]) -> str:
     return "".join(parts) + text[position:]
 
 
-def _trim(masked: str, start: int, end: int) -> tuple[int, int]:
-    stretch = masked[start:end].lstrip()
+def _trim(text: str, start: int, end: int) -> tuple[int, int]:
+    """Narrow a stretch of text to leave out the white space at its ends."""
+    stretch = text[start:end].lstrip()
     return end - len(stretch), end - len(stretch) + len(stretch.rstrip())
 
 
-def _with_partners(document: Document, first: int, last: int, start: int, end: int) -> Sequence[Span]:
-    """A stretch's spans, and those just outside it as far as they open or close one inside."""
-    spans, edges = document.spans, []
-    for edge, step in ((first, -1), (last - 1, 1)):
-        for index in range(edge + step, edge + step * _MAX_SPANS, step) if first < last else ():
-            if not 0 <= index < len(spans):
+def _spans_with_partners(parent: ScannedText, start: int, end: int) -> Sequence[Span]:
+    """Return a stretch's spans, and the tags and brackets just outside it that open or close one inside."""
+    if not (inside := parent.span_indexes(start, end)):
+        return ()
+    edges = []
+    for edge, step in ((inside[0], -1), (inside[-1], 1)):
+        for index in range(edge + step, edge + step * _MAX_SPANS, step):
+            if not 0 <= index < len(parent.spans):
                 break
-            span = spans[index]
-            if document.masked[slice(span.start, start) if step < 0 else slice(end, span.end)].strip(" "):
+            span = parent.spans[index]
+            if parent.blanked[slice(span.start, start) if step < 0 else slice(end, span.end)].strip(" "):
                 break
             if span.partner and start <= span.partner.start < end:
                 edge = index
         edges.append(edge)
-    return spans[edges[0] : edges[1] + 1]
+    return parent.spans[edges[0] : edges[1] + 1]

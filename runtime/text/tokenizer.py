@@ -1,4 +1,4 @@
-"""The vocabularies of one model, their files, and the arrays that its network reads."""
+"""Tokenisers: the subword, word and character vocabularies, their files, and padded batches of token ids."""
 
 import codecs
 import json
@@ -18,24 +18,30 @@ _BYTE = re.compile("<0x[0-9A-F]{2}>")
 
 
 class Sentence(NamedTuple):
-    """`tokens` keeps the words that `ids` only knows as unknown."""
+    """A tokenised sentence: vocabulary ids, and the tokens' text, which keeps the words whose id is `<unk>`."""
 
     ids: list[int]
     tokens: list[str]
 
 
 class Vocabulary(Protocol):
+    """Converts between text and the tokens of one language, or of both for a joint vocabulary."""
+
     tokens: list[str]
 
-    def encode(self, text: str) -> Sentence: ...
+    def encode(self, text: str) -> Sentence:
+        """Tokenise normalised text."""
 
-    def join(self, tokens: list[str]) -> str: ...
+    def join(self, tokens: list[str]) -> str:
+        """Detokenise tokens into one line of text."""
 
     def surfaces(self, tokens: list[str]) -> list[str]:
-        """What each token adds to the text, with any space before it."""
+        """Return the text that each token adds to its sentence, with any space before it."""
 
 
 class SubwordVocabulary:
+    """A SentencePiece vocabulary, loaded from the bytes of its model file."""
+
     def __init__(self, model: bytes) -> None:
         self._processor = SentencePieceProcessor(model_proto=model)
         self.tokens: list[str] = self._processor.id_to_piece(list(range(len(self._processor))))
@@ -59,6 +65,8 @@ class SubwordVocabulary:
 
 
 class WordVocabulary:
+    """A vocabulary of whole words and punctuation marks. Any other word gets the id of `<unk>`."""
+
     def __init__(self, words: Iterable[str], longest_word: int | None = None) -> None:
         self.tokens = [*RESERVED_TOKENS, *words]
         self._ids = {token: index for index, token in enumerate(self.tokens)}
@@ -84,16 +92,19 @@ class Alphabet:
         self._ids = {character: index for index, character in enumerate(self.tokens)}
 
     def spell(self, words: Sequence[str]) -> Ints:
-        """(words, characters), each word between its marks. The start of a sentence is the empty word."""
+        """Return the (words, characters) ids of some words, each between BOS and EOS.
+
+        The empty word stands for the start of a sentence.
+        """
         return pad_rows([[BOS, *(self._ids.get(character, UNK) for character in word), EOS] for word in words])
 
 
 Architecture = Literal["subword", "word", "char"]
-WORD_MARKS = 2
+WORD_MARKS = 2  # the start and end marks around a spelled word
 
 
 class TokenBatch(NamedTuple):
-    """Padded sentences. For `char`, `ids` are rows of `spellings`, so a repeated word is embedded once."""
+    """A batch of sentences as padded arrays. For `char`, `ids` are rows of `spellings`, so a word is embedded once."""
 
     ids: Ints  # (batch, length)
     lengths: Ints  # (batch,)
@@ -103,33 +114,39 @@ class TokenBatch(NamedTuple):
 
 @dataclass(frozen=True)
 class Speller:
-    """What `char` adds to word vocabularies."""
+    """The source and target alphabets of a `char` model, which reads and writes words letter by letter."""
 
     source: Alphabet
     target: Alphabet
-    max_word_length: int  # marks included
+    max_word_length: int  # in characters, with the start and end marks
 
 
 @dataclass(frozen=True)
 class Tokenizer:
+    """One model's source and target vocabularies, and for a `char` model its alphabets."""
+
     architecture: Architecture
     source: Vocabulary
     target: Vocabulary
     speller: Speller | None
-    content: bytes  # of the file that it is saved as
+    content: bytes  # its saved file
 
     def pack_sources(self, sentences: Sequence[Sentence]) -> TokenBatch:
+        """Pad source sentences into one batch of arrays."""
         return _pack(sentences, self.speller.source if self.speller else None)
 
     def pack_targets(self, sentences: Sequence[Sentence]) -> TokenBatch:
+        """Pad target sentences into one batch of arrays."""
         return _pack(sentences, self.speller.target if self.speller else None)
 
 
 def tokenizer_file(architecture: Architecture) -> str:
+    """Return the name of the tokeniser's file in a checkpoint or bundle of this architecture."""
     return "sentencepiece.model" if architecture == "subword" else "vocabulary.json"
 
 
 def parse_tokenizer(architecture: Architecture, content: bytes) -> Tokenizer:
+    """Build a tokeniser from the bytes of its saved file."""
     if architecture == "subword":
         joint = SubwordVocabulary(content)
         return Tokenizer(architecture, joint, joint, None, content)

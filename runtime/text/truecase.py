@@ -1,4 +1,4 @@
-"""Gives words the capitals and accents with which a model met them."""
+"""Truecasing: gives words the capitals and accents that they had in the model's training text."""
 
 import re
 from collections.abc import Collection
@@ -12,49 +12,61 @@ _WORD = re.compile(r"[^\W\d_]+")
 _LETTERS_PER_PIECE = 3
 
 
-class Casing:
-    def __init__(self, vocabulary: Vocabulary, words: Collection[str] | None = None) -> None:
-        """A model that reads by spelling has no vocabulary to ask, so `words` stands in for it."""
-        self._vocabulary, self._words = vocabulary, words
+class Truecaser:
+    """Judges a word's usual case and accents from a model's vocabulary.
 
-    def usual(self, word: str) -> str:
-        """In lower case or with a capital, whichever is commoner."""
+    A `char` model reads spellings and not vocabulary ids, so for it a collection of known `words` is asked instead.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, words: Collection[str] | None = None) -> None:
+        self._vocabulary = vocabulary
+        self._words = words
+
+    def usual_case(self, word: str) -> str:
+        """Return a word in lowercase or capitalised, whichever is more frequent."""
         return min(word.lower(), word.capitalize(), key=self._rarity)
 
-    def is_familiar(self, word: str) -> bool:
-        """Whether capitals that spell it are a word, rather than an abbreviation."""
-        unknown, pieces, _ = self._rarity(self.usual(word))
+    def is_known_word(self, word: str) -> bool:
+        """Tell whether a string of capitals spells an ordinary word, rather than an abbreviation."""
+        unknown, pieces, _ = self._rarity(self.usual_case(word))
         if self._words is not None:
             return not unknown or len(word) != _LETTERS_PER_PIECE  # most abbreviations have three letters
         return not unknown and pieces <= max(1, (len(word) - 1) // _LETTERS_PER_PIECE + 1)
 
     def is_token(self, word: str) -> bool:
+        """Tell whether a word, in exactly this case, is a single token of the vocabulary."""
         return self._rarity(word)[:2] == (False, 1)
 
-    def calm(self, sentence: str, every: bool) -> str:
-        """Rewrite the words in capitals. Unless `every` one is, initials and known abbreviations stay."""
+    def truecase(self, sentence: str, in_capitals: bool) -> str:
+        """Rewrite a sentence's all-capital words in their usual case.
+
+        Initials and known abbreviations stay as they are, unless the whole sentence is `in_capitals`.
+        """
 
         def rewrite(match: re.Match[str]) -> str:
             word = match[0]
-            if not word.isupper() or (not every and (len(word) == 1 or self.is_token(word))):
+            if not word.isupper() or (not in_capitals and (len(word) == 1 or self.is_token(word))):
                 return word
-            if sentence[match.end() : match.end() + 1] == "." and len(word) <= 2 and not every:
+            if sentence[match.end() : match.end() + 1] == "." and len(word) <= 2 and not in_capitals:
                 return word  # as in EE.UU.
-            return word.capitalize() if match.start() == first and word != sentence else self.usual(word)
+            return word.capitalize() if match.start() == first and word != sentence else self.usual_case(word)
 
         first = found.start() if (found := re.search(r"[\w\ufdd0-\ufdd7]", sentence)) else 0
         return _WORD.sub(rewrite, sentence)
 
-    def respell(self, sentence: str) -> str:
-        """For a sentence typed without capitals. If it has no accent either, its words may have lost those too."""
-        if self._words is not None:  # such a model copes better by itself
+    def restore_spelling(self, sentence: str) -> str:
+        """Give the words of an all-lowercase sentence their usual capitals, and their accents too if it has none."""
+        if self._words is not None:  # a `char` model reads misspelt words better than a guess at them
             return sentence
         spellings = self._spellings[without_accents(sentence) == sentence]
         return _WORD.sub(lambda match: spellings.get(match[0], match[0]), sentence)
 
     @cached_property
     def _spellings(self) -> tuple[dict[str, str], dict[str, str]]:
-        """The commonest whole-word token for each spelling that is none: in small letters, and without accents too."""
+        """Two maps from a spelling that is no token to its most frequent whole-word token.
+
+        The first has lowercase spellings, and the second also has those without accents.
+        """
         tokens = self._vocabulary.tokens
         is_subword = isinstance(self._vocabulary, SubwordVocabulary)
         words = [token[1:] for token in tokens if token.startswith("▁")] if is_subword else tokens
@@ -66,6 +78,7 @@ class Casing:
         return lowered, stripped
 
     def _rarity(self, word: str) -> tuple[bool, int, int]:
+        """Return a sort key that is lower for more frequent words: is it unknown, its tokens, and its rarest id."""
         if self._words is not None:
             return word not in self._words, 1, 0
         ids = self._vocabulary.encode(word).ids

@@ -1,4 +1,4 @@
-"""Splits text into words and punctuation for the `word` and `char` models, and joins them again."""
+"""The word tokeniser of the `word` and `char` models: splits text into words and punctuation, and joins them again."""
 
 import re
 import unicodedata
@@ -15,13 +15,18 @@ _JOINER_LOOKALIKE = "\u25a0"
 UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
 )
-# Matches a string of `_kind` letters. Separators between digits stay inside the number.
-_TOKEN = re.compile(r"(?P<word>[ad](?:[adm]|(?<=d)s(?=d))*)|(?P<alone>um*|h)|(?P<punctuation>.m*)")
+# Matches in a string of `_kind` letters. Separators between digits stay inside the number, up to a bound, since `re`
+# keeps memory for each repetition of a group.
+TOKEN = re.compile(r"(?P<word>[ad][adm]*(?:(?<=d)s(?=d)[adm]+){0,1000})|um*|h|(?P<punctuation>[^ ]m*)")
 
 
 @lru_cache(maxsize=8192)
 def _kind(character: str) -> str:
-    """a: letter, d: digit, m: combining mark, s: number separator, u: unspaced letter, h: placeholder, p: the rest."""
+    """Classify a character for tokenising.
+
+    a: letter, d: digit, m: combining mark, s: number separator, u: letter of a script without spaces, h: placeholder, a
+    space: white space, p: anything else.
+    """
     category = unicodedata.category(character)
     if category[0] == "M" or character in "\u200c\u200d":
         return "m"
@@ -29,6 +34,8 @@ def _kind(character: str) -> str:
         return "u" if UNSPACED.match(character) else "a"
     if category[0] == "N":
         return "d"
+    if character.isspace():
+        return " "
     if character in PLACEHOLDERS:
         return "h"
     return "s" if character in ".,:" else "p"
@@ -41,7 +48,7 @@ def split_words(text: str, longest: int | None = None) -> list[str]:
         if chunk.isascii() and chunk.isalnum():
             tokens.append(chunk)
             continue
-        for match in _TOKEN.finditer("".join(map(_kind, chunk))):
+        for match in TOKEN.finditer(character_kinds(chunk)):
             start, end = match.span()
             token = chunk[start:end]
             if match.lastgroup == "punctuation":
@@ -52,12 +59,13 @@ def split_words(text: str, longest: int | None = None) -> list[str]:
     return [part for token in tokens for part in _divide(token, longest)]
 
 
-def split_offsets(text: str) -> list[tuple[int, int]]:
-    """Where each word, number and sign of any text starts and ends."""
-    return [match.span() for match in _TOKEN.finditer("".join(map(_kind, text))) if not text[match.start()].isspace()]
+def character_kinds(text: str) -> str:
+    """Replace each character of a text with the letter for its kind. `TOKEN` finds the tokens in the result."""
+    return "".join(map(_kind, text))
 
 
 def _divide(token: str, longest: int) -> list[str]:
+    """Cut a token into parts of at most `longest` characters, with joiners between them."""
     if len(token) <= longest:
         return [token]
     parts = [token[start : start + longest - 1] for start in range(0, len(token), longest - 1)]
@@ -65,10 +73,12 @@ def _divide(token: str, longest: int) -> list[str]:
 
 
 def join_words(tokens: Iterable[str]) -> str:
+    """Detokenise word tokens: the inverse of `split_words`."""
     return "".join(word_surfaces(tokens))
 
 
 def word_surfaces(tokens: Iterable[str]) -> list[str]:
+    """Return the text that each word token adds to its sentence, with any space before it."""
     parts: list[str] = []
     previous = JOINER
     for token in tokens:
@@ -80,5 +90,8 @@ def word_surfaces(tokens: Iterable[str]) -> list[str]:
 
 
 def is_spaced_letter(character: str) -> bool:
-    """Whether it would run together with a word beside it. Korean attaches its particles to any word."""
+    """Tell whether a character is a letter or digit that needs a space between it and a neighbouring word.
+
+    Letters of scripts without spaces do not, and nor does Korean, which attaches its particles to any word.
+    """
     return character.isalnum() and not UNSPACED.match(character) and not "\uac00" <= character <= "\ud7af"

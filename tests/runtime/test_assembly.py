@@ -1,20 +1,20 @@
 import pytest
 
 from edgenmt.runtime import Hypothesis, Segment
-from edgenmt.runtime.assembly import Draft, make_translation
+from edgenmt.runtime.assembly import TranslatedSegment, join_segments
 
 
 def segment(start, end, text):
     hypothesis = Hypothesis(text=text, tokens=[text], score=0.0, truncated=False, attention=None)
-    return Draft(Segment(start=start, end=end, source_tokens=[], hypotheses=[hypothesis]))
+    return TranslatedSegment(Segment(start=start, end=end, source_tokens=[], hypotheses=[hypothesis]))
 
 
 def test_a_sentence_that_the_model_leaves_empty_stays_as_typed():
-    result = make_translation("Uno. Dos.", [segment(0, 4, "One."), segment(5, 9, "")])
+    result = join_segments("Uno. Dos.", [segment(0, 4, "One."), segment(5, 9, "")])
     assert result.text == "One. Dos."
     assert [(warning.code, warning.segment) for warning in result.warnings] == [("untranslated", 1)]
 
 
 @pytest.mark.parametrize(("first", "expected"), [("Yes.", "Yes. B"), ("“Sí”", "“Sí” B"), ("はい。", "はい。B")])
 def test_sentences_that_touched_are_spaced_as_the_target_needs(first, expected):
-    assert make_translation("是。好。", [segment(0, 2, first), segment(2, 4, "B")]).text == expected
+    assert join_segments("是。好。", [segment(0, 2, first), segment(2, 4, "B")]).text == expected

@@ -1,4 +1,4 @@
-"""What a host application relies on."""
+"""What an application that embeds the runtime relies on."""
 
 import hashlib
 import itertools
@@ -13,7 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from edgenmt.runtime import BackendError, BundleError, InputError, TranslationTimeoutError, Translator
-from edgenmt.runtime.options import MAX_TEXT_CHARACTERS, Deadline
+from edgenmt.runtime.options import MAX_TEXT_CHARACTERS
+from edgenmt.runtime.search.state import SearchState
 from tests.tiny_models import ROOT, SOURCES, TINY_BUNDLE
 
 TEXTS = [*SOURCES, "Tengo 3 <b>perros</b>. NO ABRAS.", "agua", "Mira a.es/b y la válvula 📦."]
@@ -73,15 +74,19 @@ assert state() == before
 
 @pytest.mark.parametrize("texts", [["Tengo un perro."], ["Tengo un perro."] * 2])
 def test_a_timeout_between_steps_leaves_it_usable(int8_starter_bundle, monkeypatch, texts):
-    translator, checks = Translator(int8_starter_bundle), itertools.count()
+    translator = Translator(int8_starter_bundle)
+    steps = itertools.count()
+    extend = SearchState.extend
 
-    def check(deadline):
-        if next(checks) == 5:
-            raise TranslationTimeoutError
+    def expire_at_the_third_step(state, *arguments):
+        if next(steps) == 2:
+            state._deadline._end = 0
+        return extend(state, *arguments)
 
-    monkeypatch.setattr(Deadline, "check", check)
+    monkeypatch.setattr(SearchState, "extend", expire_at_the_third_step)
     with pytest.raises(TranslationTimeoutError):
-        translator.translate_batch(texts)
+        translator.translate_batch(texts, timeout=1000)
+    assert next(steps) == 3
     assert translator.translate_batch(texts) == Translator(int8_starter_bundle).translate_batch(texts)
 
 
@@ -114,6 +119,6 @@ def test_the_host_example_shows_the_original_when_in_doubt(int8_starter_bundle):
 
 @pytest.mark.parametrize("text", ["Tengo 1 perro.", "nin\u0303o"])
 def test_a_timeout_stops_the_search_for_spans_too(starter, monkeypatch, text):
-    monkeypatch.setattr("edgenmt.runtime.text.protect.detect.merge_spans", None)
+    monkeypatch.setattr("edgenmt.runtime.text.protect.detect._include_quotes", None)
     with pytest.raises(TranslationTimeoutError):
         starter.translate(text, timeout=1e-9)

@@ -1,1 +1,1 @@
-"""Keeps numbers, addresses, markup and the like away from the model, and puts them back in its output."""
+"""Protects URLs, numbers, tags and the like: detects them, masks them from the model, and restores them after."""

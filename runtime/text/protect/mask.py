@@ -1,84 +1,103 @@
-"""Takes the spans out of a sentence, and leaves text that the model can read."""
+"""Masks a sentence's protected spans: replaces them with placeholders, or removes them, before the model reads it."""
 
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 
+from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.normalize import CleanText
-from edgenmt.runtime.text.protect.patterns import Misreadings
-from edgenmt.runtime.text.protect.spans import Kept, Layout, Mark, Span
+from edgenmt.runtime.text.protect.patterns import AmbiguousNumbers
+from edgenmt.runtime.text.protect.spans import Mark, Masking, Placeholder, Span
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
 from edgenmt.runtime.text.tokenizer import Sentence, Vocabulary
-from edgenmt.runtime.text.truecase import Casing
 from edgenmt.runtime.text.words import is_spaced_letter
 
 _CLOSING = ".,;:!?…"
 
 
-class Lifter:
-    def __init__(
-        self, vocabulary: Vocabulary, plain_kin: Mapping[int, str], casing: Casing, misreadings: Misreadings
-    ) -> None:
-        self._vocabulary, self._plain_kin, self._casing, self._misreadings = vocabulary, plain_kin, casing, misreadings
+@dataclass(frozen=True)
+class Masker:
+    """Turns a sentence with protected spans into text for the model, and records how to undo that."""
 
-    def lift(
-        self,
-        clean: CleanText,
-        start: int,
-        end: int,
-        spans: Sequence[Span],
-        words: Sequence[Span],
-        start_of_sentence: bool,
-    ) -> tuple[str, Layout]:
-        """`words` become placeholders, and the other spans marks. Until `locate`, positions count characters."""
-        source, layout, text, position = clean.text, Layout(), "", start
-        closed = False  # two elements that touch hold two words
-        marks = [span for span in spans if span not in words]
+    vocabulary: Vocabulary
+    plain_punctuation: Mapping[int, str]
+    ambiguous_numbers: AmbiguousNumbers
+
+    def mask(
+        self, clean: CleanText, start: int, end: int, spans: Sequence[Span], deadline: Deadline
+    ) -> tuple[str, Masking]:
+        """Return the text from `start` to `end` with its spans masked, and the record of them.
+
+        The record's positions count characters other than spaces, until `align` turns them into token positions.
+        """
+        source = clean.text
+        masking = Masking()
+        text = ""
+        position = start
+        follows_end_tag = False
+        marks = [span for span in spans if not span.is_word]
         for span in spans:
-            text += source[position : span.start].translate(self._plain_kin)
+            text += source[position : span.start].translate(self.plain_punctuation)
+            position = span.end
             before, after = source[span.start - 1 : span.start], source[span.end : span.end + 1]
-            typed, read, position = clean.as_typed(span.start, span.end), len(text.replace(" ", "")), span.end
-            if span in words:
-                kept = Kept(translation_of(clean, span), read, span.kind == "number", _takes_capital(span))
-                text += " " * _needs_space(text[-1:]) + PLACEHOLDERS[len(layout.kept)] + " " * _needs_space(after)
-                layout.kept.append(kept)
+            typed = clean.as_typed(span.start, span.end)
+            offset = len(text.replace(" ", ""))
+            if span.is_word:
+                token = PLACEHOLDERS[len(masking.placeholders)]
+                text += " " * _needs_space(text[-1:]) + token + " " * _needs_space(after)
+                masking.placeholders.append(
+                    Placeholder(_output_text(clean, span), offset, span.kind == "number", _takes_capital(span))
+                )
                 if span.kind != "term" and "//" not in typed:
-                    layout.misreadable += self._misreadings.find(typed)
+                    masking.has_ambiguous_number |= any(map(self.ambiguous_numbers.find, deadline.chunks(typed)))
             else:
                 partner = marks.index(span.partner) if span.partner and span.partner in marks else None
                 spaces = span.start == start or before == " ", span.end == end or not after.isalnum()
-                layout.marks.append(Mark(typed, read, partner, *spaces, span.kind == "tag"))
+                masking.marks.append(Mark(typed, offset, partner, *spaces, span.kind == "tag"))
                 if after and after in _CLOSING:
                     text = text.rstrip()
-                parts_words = span.kind != "tag" or (before == ">" and typed[1:2] != "/" and closed)
-                closed = typed[1:2] == "/"
-                text += " " * (parts_words and _needs_space(text[-1:]) and _needs_space(after))
-        text = " ".join((text + source[position:end].translate(self._plain_kin)).split())
-        layout.ends_in_punctuation = unicodedata.category(text[-1:] or " ")[0] == "P"
-        layout.in_capitals = text.isupper() and sum(map(str.isupper, text)) > 1
-        if text.islower() and start_of_sentence:
-            return self._casing.respell(text), layout
-        return self._casing.calm(text, layout.in_capitals), layout
+                # A tag can stand inside a word, but two elements that touch hold two words.
+                separates_words = span.kind != "tag" or (before == ">" and typed[1:2] != "/" and follows_end_tag)
+                follows_end_tag = typed[1:2] == "/"
+                text += " " * (separates_words and _needs_space(text[-1:]) and _needs_space(after))
+        text = " ".join((text + source[position:end].translate(self.plain_punctuation)).split())
+        masking.ends_in_punctuation = unicodedata.category(text[-1:] or " ")[0] == "P"
+        masking.in_capitals = text.isupper() and sum(map(str.isupper, text)) > 1
+        return text, masking
 
-    def locate(self, layout: Layout, sentence: Sentence) -> Layout | None:
-        """Turn its positions into those of tokens. None if there is nothing to restore."""
-        if not (layout.kept or layout.marks or layout.in_capitals or layout.is_continued or layout.ending is not None):
+    def align(self, masking: Masking, sentence: Sentence) -> Masking | None:
+        """Convert a masking's positions to those of the sentence's tokens. Returns None if nothing needs restoring."""
+        is_part = masking.is_continuation or masking.ending is not None
+        if not (masking.placeholders or masking.marks or masking.in_capitals or is_part):
             return None
-        if layout.marks:
-            sizes = (len(surface.replace(" ", "")) for surface in self._vocabulary.surfaces(sentence.tokens))
+        if masking.marks:
+            sizes = (len(surface.replace(" ", "")) for surface in self.vocabulary.surfaces(sentence.tokens))
             starts = list(accumulate(sizes, initial=0))
-            layout.marks = [
-                mark._replace(token=min(bisect_left(starts, mark.token), len(sentence.ids))) for mark in layout.marks
+            masking.marks = [
+                mark._replace(token=min(bisect_left(starts, mark.token), len(sentence.ids))) for mark in masking.marks
             ]
-        layout.kept = [
-            kept._replace(token=sentence.tokens.index(placeholder))
-            for kept, placeholder in zip(layout.kept, PLACEHOLDERS, strict=False)
+        masking.placeholders = [
+            placeholder._replace(token=sentence.tokens.index(token))
+            for placeholder, token in zip(masking.placeholders, PLACEHOLDERS, strict=False)
         ]
-        return layout
+        return masking
 
 
-def translation_of(clean: CleanText, span: Span) -> str:
+def replace_terms(clean: CleanText, start: int, end: int, spans: Sequence[Span]) -> str:
+    """Translate a stretch that has no word for the model: its glossary terms are replaced, and the rest is copied."""
+    text = ""
+    for span in spans:
+        term = _output_text(clean, span)
+        text += clean.as_typed(start, span.start)
+        text += term[0].upper() + term[1:] if _takes_capital(span) and clean.text[span.start].isupper() else term
+        start = span.end
+    return text + clean.as_typed(start, end)
+
+
+def _output_text(clean: CleanText, span: Span) -> str:
+    """Return what stands for a span in the output: its glossary translation, or else the span as it was typed."""
     typed = clean.as_typed(span.start, span.end)
     if span.translation is None:
         return typed
@@ -86,21 +105,11 @@ def translation_of(clean: CleanText, span: Span) -> str:
     return clean.escape(span.translation.upper() if in_capitals else span.translation)
 
 
-def with_terms(clean: CleanText, start: int, end: int, words: Sequence[Span]) -> str:
-    """The translation of a stretch that has nothing else to translate."""
-    text, position = "", start
-    for span in words:
-        term = translation_of(clean, span)
-        text += clean.as_typed(position, span.start)
-        is_capital = _takes_capital(span) and clean.text[span.start].isupper()
-        text += term[0].upper() + term[1:] if is_capital else term
-        position = span.end
-    return text + clean.as_typed(position, end)
-
-
 def _takes_capital(span: Span) -> bool:
+    """Tell whether a span is a lowercase glossary term, which is capitalised at the start of a sentence."""
     return span.translation is not None and span.translation.split()[0].islower()
 
 
 def _needs_space(neighbour: str) -> bool:
+    """Tell whether a placeholder would run together with this neighbouring character."""
     return bool(neighbour) and (is_spaced_letter(neighbour) or neighbour in PLACEHOLDERS)

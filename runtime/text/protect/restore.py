@@ -1,4 +1,4 @@
-"""Puts back what was lifted from a sentence. Each span comes out exactly once, whatever the model wrote."""
+"""Restores masked spans in a translation. Each comes out exactly once, whatever the model wrote."""
 
 import re
 import unicodedata
@@ -10,34 +10,36 @@ from typing import NamedTuple
 import numpy as np
 
 from edgenmt.runtime.arrays import Floats
-from edgenmt.runtime.text.protect.spans import Kept, Layout, Mark
+from edgenmt.runtime.text.protect.spans import Mark, Masking, Placeholder
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
-from edgenmt.runtime.text.truecase import Casing
+from edgenmt.runtime.text.truecase import Truecaser
 from edgenmt.runtime.text.words import UNSPACED, is_spaced_letter
 
-_INSIDE = (
+_WORD_CHARACTER = (
     rf"[^\s!-/:-@\[-`{{-\xbf\u2000-\u206f\u3000-\u303f\uff00-\uff65{''.join(PLACEHOLDERS)}{UNSPACED.pattern[1:-1]}]"
 )
-_WORD = re.compile(rf"{_INSIDE}+(?:[-'’.,:]{_INSIDE}+)*|\S")
+_WORD = re.compile(rf"{_WORD_CHARACTER}+(?:[-'’.,:]{_WORD_CHARACTER}+)*|\S")
 
 
 @dataclass(slots=True)
-class Word:
-    """Or a sign, or a placeholder."""
+class TargetWord:
+    """A word, punctuation mark or placeholder of a translation, with its attention over the source tokens."""
 
     text: str
-    spaced: bool  # from the one before
+    spaced: bool  # whether a space precedes it
     attention: Floats  # (source tokens,)
-    kept: Kept | None = None
-    is_idle: bool = False  # it has no source of its own, like "I" for "quiero", and so looks at the closing mark
+    placeholder: Placeholder | None = None
+    is_unaligned: bool = False  # like "I" for "quiero", it has no source word, so it attends to the final punctuation
 
     @property
     def is_punctuation(self) -> bool:
-        return self.kept is None and not self.text[0].isalnum()
+        return self.placeholder is None and not self.text[0].isalnum()
 
 
-def split_target(surfaces: Sequence[str], attention: Floats, ends_in_punctuation: bool) -> list[Word]:
-    text, words = "".join(surfaces), list[Word]()
+def _split_words(surfaces: Sequence[str], attention: Floats, ends_in_punctuation: bool) -> list[TargetWord]:
+    """Regroup a translation's tokens into words, each with the mean attention of its tokens."""
+    text = "".join(surfaces)
+    words: list[TargetWord] = []
     owners = [token for token, surface in enumerate(surfaces) for _ in surface]
     for match in _WORD.finditer(text):
         start, end = match.span()
@@ -46,83 +48,85 @@ def split_target(surfaces: Sequence[str], attention: Floats, ends_in_punctuation
             words[-1].text += match[0]
         else:
             weights = attention[owners[start] : owners[end - 1] + 1].mean(axis=0)
-            is_idle = ends_in_punctuation and match[0][0].isalnum() and weights[-1] > 0.5
-            words.append(Word(match[0], spaced, weights, is_idle=bool(is_idle)))
+            is_unaligned = ends_in_punctuation and match[0][0].isalnum() and weights[-1] > 0.5
+            words.append(TargetWord(match[0], spaced, weights, is_unaligned=bool(is_unaligned)))
     return words
 
 
-def best_cut(words: Sequence[Word], token: int, low: int, high: int) -> int:
-    """The place from `low` to `high` that best parts what came from before this source token from the rest."""
-    leanings = [0.5 - float(word.attention[token:].sum()) for word in words[low:high]]
-    for position in reversed(range(len(leanings) - 1)):
-        if words[low + position].is_idle:
-            leanings[position] = leanings[position + 1]
-    cut = low + int(np.cumsum([0, *leanings]).argmax())
-    # Closing punctuation attends to almost anything, and stays last unless the token was.
+def _best_cut(words: Sequence[TargetWord], token: int, low: int, high: int) -> int:
+    """Choose the word position, from `low` to `high`, that corresponds to the place before a source token.
+
+    It best separates the words that attend to earlier source tokens from the words that attend to the rest.
+    """
+    evidence = [0.5 - float(word.attention[token:].sum()) for word in words[low:high]]
+    for position in reversed(range(len(evidence) - 1)):
+        if words[low + position].is_unaligned:
+            evidence[position] = evidence[position + 1]
+    cut = low + int(np.cumsum([0, *evidence]).argmax())
+    # Closing punctuation attends to almost anything, so it stays last unless the cut is at the end of the source.
     if cut > low and words[cut - 1].is_punctuation and cut == len(words) and token < len(words[0].attention):
         return cut - 1
     return cut
 
 
-class Placed(NamedTuple):
+class PlacedMark(NamedTuple):
+    """A tag or symbol with its position in the translation."""
+
     cut: int  # the word that it stands before
     mark: Mark
-    opens: bool  # it clings to what follows
+    opens: bool  # it attaches to the following word
 
 
-def place_marks(words: Sequence[Word], marks: Sequence[Mark], source_tokens: int) -> list[Placed]:
-    """In the order of writing."""
-    return list(_place(words, marks, range(len(marks)), range(len(words)), range(source_tokens)))
+def _place_marks(
+    words: Sequence[TargetWord], marks: Sequence[Mark], indexes: range, target: range, source: range
+) -> Iterator[PlacedMark]:
+    """Place the marks at `indexes`, which stood among the `source` tokens, among the `target` words, in output order.
 
-
-def _place(
-    words: Sequence[Word], marks: Sequence[Mark], indexes: range, room: range, source: range
-) -> Iterator[Placed]:
-    """Single marks keep their order. Each pair takes the best stretch that no sibling has, and then its children go.
-
-    A single tag may pair with one in another sentence, so it is a wall that no pair crosses.
+    Unpaired marks keep their order. Each pair encloses the best run of words that no sibling has taken, and the marks
+    nested in it are then placed there. An unpaired tag may have its partner in another sentence, so it is a barrier
+    that no pair crosses.
     """
-    taken: list[tuple[int, int, int, int]] = []  # twice the walls before it, first word, end, and index of the mark
-    pairs, walls, cut, index = [], [room.start], room.start, indexes.start
+    # For each placed mark: its zone (even between two barriers, odd for a barrier), first word, end and index.
+    taken: list[tuple[int, int, int, int]] = []
+    pairs = []
+    barriers = [target.start]
+    cut = target.start
+    index = indexes.start
     while index < indexes.stop:
         mark = marks[index]
         if mark.partner is not None:
-            pairs.append((len(walls) - 1, index, range(mark.token, marks[mark.partner].token)))
+            pairs.append((len(barriers) - 1, index, range(mark.token, marks[mark.partner].token)))
         else:
             if mark.token > source.start:
-                low = min(max(cut, room.start + 1), room.stop)  # something stood before it
-                cut = room.stop if mark.token >= source.stop else best_cut(words, mark.token, low, room.stop)
-            taken.append((2 * (len(walls) - 1) + mark.is_tag, cut, cut, index))
-            walls += [cut] * mark.is_tag
+                low = min(max(cut, target.start + 1), target.stop)  # something stood before it
+                cut = target.stop if mark.token >= source.stop else _best_cut(words, mark.token, low, target.stop)
+            taken.append((2 * (len(barriers) - 1) + mark.is_tag, cut, cut, index))
+            barriers += [cut] * mark.is_tag
         index = (mark.partner or index) + 1
-    walls.append(room.stop)
+    barriers.append(target.stop)
     for zone, index, inside in pairs:
         siblings = [edge for other, start, end, _ in sorted(taken) if other == 2 * zone for edge in (start, end)]
-        edges = [walls[zone], *siblings, walls[zone + 1]]
+        edges = [barriers[zone], *siblings, barriers[zone + 1]]
         gaps = [range(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True)]
         taken.append((2 * zone, *_best_stretch(words, inside, gaps, is_whole=inside == source), index))
     for _, start, end, index in sorted(taken):
         mark = marks[index]
         if mark.partner is None:
-            yield Placed(
-                start,
-                mark,
-                mark.space_before or (mark.is_tag and mark.text[1:2] not in ("/", "(") and not mark.space_after),
-            )
+            is_start_tag = mark.is_tag and mark.text[1:2] not in ("/", "(")
+            yield PlacedMark(start, mark, mark.space_before or (is_start_tag and not mark.space_after))
             continue
         closing = marks[mark.partner]
-        yield Placed(start, mark, True)
-        yield from _place(
-            words, marks, range(index + 1, mark.partner), range(start, end), range(mark.token, closing.token)
-        )
-        yield Placed(end, closing, False)
+        yield PlacedMark(start, mark, True)
+        nested = range(index + 1, mark.partner)
+        yield from _place_marks(words, marks, nested, range(start, end), range(mark.token, closing.token))
+        yield PlacedMark(end, closing, False)
 
 
-def _best_stretch(words: Sequence[Word], inside: range, gaps: list[range], is_whole: bool) -> tuple[int, int]:
-    """The run of words that draws most on these source tokens."""
+def _best_stretch(words: Sequence[TargetWord], inside: range, gaps: list[range], is_whole: bool) -> tuple[int, int]:
+    """Return the start and end of the run of words, within one gap, that attends most to the source tokens `inside`."""
     widest = max(gaps, key=len)
     if not inside or not widest:
-        cut = best_cut(words, inside.start, widest.start, widest.stop)
+        cut = _best_cut(words, inside.start, widest.start, widest.stop)
         return cut, cut
     if is_whole:
         return widest.start, widest.stop
@@ -132,7 +136,7 @@ def _best_stretch(words: Sequence[Word], inside: range, gaps: list[range], is_wh
         for position in gap:
             word = words[position]
             weight = float(word.attention[inside.start : inside.stop].sum()) - 0.5
-            if word.kept:  # its side of the marks is known, so it outweighs any guess about the words between
+            if word.placeholder:  # its side of the marks is known, so it outweighs any guess about the words between
                 weight *= 2 * len(words)
             if word.is_punctuation and not (position == len(words) - 1 and inside.stop == len(word.attention)):
                 weight = min(weight, -0.01) if total > 0 else -1.0  # it may lie inside, but not at an edge
@@ -152,97 +156,110 @@ _LONGEST_SUFFIX = 2  # as in 20th
 
 
 def restore(
-    surfaces: Sequence[str], attention: Floats, layout: Layout, casing: Casing, escape: Callable[[str], str] = str
-) -> tuple[str, list[Kept]]:
-    """The text, which is empty if the model wrote no word, and the spans that it did not carry exactly once."""
-    words = split_target(surfaces, attention, layout.ends_in_punctuation)
-    words = [word for word in words if word.text not in PLACEHOLDERS[len(layout.kept) :]]
+    surfaces: Sequence[str],
+    attention: Floats,
+    masking: Masking,
+    truecaser: Truecaser,
+    escape: Callable[[str], str] = str,
+) -> tuple[str, int]:
+    """Turn a hypothesis's tokens into text, with the sentence's placeholders, tags, symbols and capitals put back.
+
+    Returns the text, which is empty if the model wrote no word, and the number of placeholders that it did not write
+    exactly once.
+    """
+    words = _split_words(surfaces, attention, masking.ends_in_punctuation)
+    words = [word for word in words if word.text not in PLACEHOLDERS[len(masking.placeholders) :]]
     if not words:
-        return "", []
+        return "", 0
     source_tokens = attention.shape[1]
     # Later ones go first, so that two dropped ones that land in one place keep their order.
-    missed = [
-        kept
-        for kept, placeholder in reversed(list(zip(layout.kept, PLACEHOLDERS, strict=False)))
-        if not _keep_once(words, placeholder, kept, source_tokens)
-    ]
-    words = _set_apart(words)
-    _fit_ends(words, layout, casing, source_tokens)
+    pairs = reversed(list(zip(PLACEHOLDERS, masking.placeholders, strict=False)))
+    missed = sum(not _place_once(words, token, placeholder, source_tokens) for token, placeholder in pairs)
+    words = _separate_from_spans(words)
+    _fix_ends(words, masking, truecaser, source_tokens)
     for word in words:
-        if word.kept:
-            word.text = word.kept.text
+        if word.placeholder:
+            word.text = word.placeholder.text
         else:
-            word.text = escape(word.text.upper() if layout.in_capitals else word.text)
+            word.text = escape(word.text.upper() if masking.in_capitals else word.text)
     first = next((word for word in words if not word.is_punctuation), words[0])
-    if first.kept and first.kept.takes_capital and not layout.starts_midway:
+    if first.placeholder and first.placeholder.takes_capital and not masking.starts_in_lowercase:
         first.text = first.text[0].upper() + first.text[1:]
-    return _write(words, place_marks(words, layout.marks, source_tokens)), missed[::-1]
+    placed = _place_marks(words, masking.marks, range(len(masking.marks)), range(len(words)), range(source_tokens))
+    return _join(words, placed), missed
 
 
-def _keep_once(words: list[Word], placeholder: str, kept: Kept, source_tokens: int) -> bool:
-    """Whether the model had it right."""
-    found = [position for position, word in enumerate(words) if word.text == placeholder]
-    chosen = Word(placeholder, True, np.eye(1, source_tokens, kept.token, np.float32)[0], kept)
+def _place_once(words: list[TargetWord], token: str, placeholder: Placeholder, source_tokens: int) -> bool:
+    """Make a placeholder occur exactly once, by removing copies or inserting it. Tell whether it already did."""
+    found = [position for position, word in enumerate(words) if word.text == token]
+    chosen = TargetWord(token, True, np.eye(1, source_tokens, placeholder.token, np.float32)[0], placeholder)
     if found:
-        best = max(found, key=lambda position: words[position].attention[kept.token])
-        chosen.spaced, words[best] = words[best].spaced, chosen
+        best = max(found, key=lambda position: words[position].attention[placeholder.token])
+        chosen.spaced = words[best].spaced
+        words[best] = chosen
         for position in reversed(found):
             if position != best:
                 removed = words.pop(position)
                 if position < len(words) and not words[position].is_punctuation:
                     words[position].spaced |= removed.spaced
         return len(found) == 1
-    # A number goes before what its noun became; anything else, before the word that looked at it.
-    weights = [0.0 if word.is_punctuation or word.kept else word.attention[kept.token] for word in words]
-    if kept.is_number and kept.token + 2 < source_tokens:
-        nouns = [0.0 if word.is_punctuation else word.attention[kept.token + 1] for word in words]
+    # A dropped number goes before its noun's translation, and anything else before the word that attended to it.
+    weights = [0.0 if word.is_punctuation or word.placeholder else word.attention[placeholder.token] for word in words]
+    if placeholder.is_number and placeholder.token + 2 < source_tokens:
+        nouns = [0.0 if word.is_punctuation else word.attention[placeholder.token + 1] for word in words]
         weights = weights if max(weights) > max(nouns) else nouns
     cut = int(np.argmax(weights))
     if weights[cut] < _CLEAR_ATTENTION:
-        cut = best_cut(words, kept.token + (kept.token + 1 == source_tokens), 0, len(words))
+        cut = _best_cut(words, placeholder.token + (placeholder.token + 1 == source_tokens), 0, len(words))
     words.insert(cut, chosen)
     if cut + 1 < len(words) and not words[cut + 1].is_punctuation:
         words[cut + 1].spaced = True
     return False
 
 
-def _set_apart(words: list[Word]) -> list[Word]:
-    """Nothing that the model wrote may run into a span: no digit, separator or sign into a number least of all."""
-    result: list[Word] = []
+def _separate_from_spans(words: list[TargetWord]) -> list[TargetWord]:
+    """Keep the model's words from running into a span, and drop any digits that it attached to a protected number."""
+    result: list[TargetWord] = []
     for word in words:
         last = result[-1] if result and not word.spaced else None
         before = result[-2] if last and len(result) > 1 and not last.spaced else None
-        if last and word.text.isdigit() and last.kept and last.kept.is_number:
+        if last and word.text.isdigit() and last.placeholder and last.placeholder.is_number:
             continue
-        if last and before and before.kept and before.kept.is_number and last.text in _SEPARATORS:
+        if last and before and before.placeholder and before.placeholder.is_number and last.text in _SEPARATORS:
             if word.text.isdigit():
                 result.pop()
                 continue
             word.spaced = not word.is_punctuation
-        elif last and word.kept:
-            is_sign = word.kept.is_number and last.text in ("-", "+", "−") and not before
-            word.spaced = bool(is_sign or last.kept or last.text in _SEPARATORS or is_spaced_letter(last.text[-1]))
-        elif last and last.kept:
-            is_suffix = last.kept.is_number and word.text.isalpha() and len(word.text) <= _LONGEST_SUFFIX
+        elif last and word.placeholder:
+            is_sign = word.placeholder.is_number and last.text in ("-", "+", "−") and not before
+            word.spaced = bool(
+                is_sign or last.placeholder or last.text in _SEPARATORS or is_spaced_letter(last.text[-1])
+            )
+        elif last and last.placeholder:
+            is_suffix = last.placeholder.is_number and word.text.isalpha() and len(word.text) <= _LONGEST_SUFFIX
             word.spaced = is_spaced_letter(word.text[0]) and not is_suffix
         result.append(word)
     return result
 
 
-def _fit_ends(words: list[Word], layout: Layout, casing: Casing, source_tokens: int) -> None:
-    """The model writes whole sentences, even for a part of one, and a full stop of its own could spoil an address."""
-    if layout.starts_midway and len(words[0].text) > 1 and words[0].text.istitle():
-        words[0].text = casing.usual(words[0].text)
-    ends_in_span = layout.kept and layout.kept[-1].token == source_tokens - 1
-    ending = layout.ending
+def _fix_ends(words: list[TargetWord], masking: Masking, truecaser: Truecaser, source_tokens: int) -> None:
+    """Undo the capital and closing punctuation that the model gives a part of a sentence.
+
+    Closing punctuation is also dropped if the source ended in a span, since a full stop could spoil a URL.
+    """
+    if masking.starts_in_lowercase and len(words[0].text) > 1 and words[0].text.istitle():
+        words[0].text = truecaser.usual_case(words[0].text)
+    ends_in_span = masking.placeholders and masking.placeholders[-1].token == source_tokens - 1
+    ending = masking.ending
     while len(words) > 1 and words[-1].text in _CLOSING and (ending is not None or ends_in_span):
         if not words.pop().text.isascii() and ending:
             ending = _FULL_WIDTH.get(ending, ending)
     if ending:
-        words.append(Word(ending, False, np.eye(1, source_tokens, source_tokens - 1, np.float32)[0]))
+        words.append(TargetWord(ending, False, np.eye(1, source_tokens, source_tokens - 1, np.float32)[0]))
 
 
-def _write(words: Sequence[Word], placed: Sequence[Placed]) -> str:
+def _join(words: Sequence[TargetWord], placed: Iterator[PlacedMark]) -> str:
+    """Join a translation's words and placed marks into text, with the right spaces around the marks."""
     marks_at = {cut: list(marks) for cut, marks in groupby(placed, key=lambda item: item.cut)}
     parts = []
     for cut in range(len(words) + 1):

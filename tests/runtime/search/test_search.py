@@ -12,9 +12,8 @@ from edgenmt.runtime.search.stepper import step_uploads
 from edgenmt.runtime.text.reserved import BOS
 from tests.reference_model import UNKNOWN, ReferenceModel
 from tests.reference_search import beam_search, exhaustive_search
+from tests.runtime.search.tokens import search
 from tests.tiny_models import SOURCES, as_read_by
-
-pytestmark = pytest.mark.usefixtures("bare_search")
 
 
 def assert_same(hypotheses, expected, tokenizer):
@@ -46,7 +45,8 @@ def assert_same(hypotheses, expected, tokenizer):
 )
 def test_batched_search_equals_the_one_sentence_search(random_model, beam, wanted, penalty, cap, no_repeat):
     reference, tokenizer = ReferenceModel(random_model.checkpoint), Bundle(random_model.fp32).tokenizer
-    results = Translator(random_model.fp32).translate_batch(
+    results = search(
+        random_model.fp32,
         SOURCES,
         beam_size=beam,
         num_hypotheses=wanted,
@@ -61,7 +61,7 @@ def test_batched_search_equals_the_one_sentence_search(random_model, beam, wante
         expected = beam_search(
             reference, as_read_by(reference, source), source.ids, cap=cap or 3 * len(source.ids) + 10, **rules
         )
-        assert_same(result.segments[0].hypotheses, expected, tokenizer)
+        assert_same(result, expected, tokenizer)
 
 
 @pytest.mark.parametrize("architecture", ["word", "char"])
@@ -69,10 +69,11 @@ def test_batched_search_equals_the_one_sentence_search(random_model, beam, wante
 def test_a_wide_beam_equals_exhaustive_search_on_a_tiny_vocabulary(models, architecture, penalty, no_repeat):
     folder = models / f"{architecture}-of-two-words"
     reference, tokenizer = ReferenceModel(folder / "checkpoint"), Bundle(folder / "fp32").tokenizer
-    texts, translator = ["sal", "pan sal agua"], Translator(folder / "fp32")
+    texts = ["sal", "pan sal agua"]
     # Three tokens can be written, x, y and <unk>, so four steps allow 3 + 9 + 27 + 81 sentences.
     for wanted in (1, 150):
-        results = translator.translate_batch(
+        results = search(
+            folder / "fp32",
             texts,
             beam_size=150,
             num_hypotheses=wanted,
@@ -87,36 +88,34 @@ def test_a_wide_beam_equals_exhaustive_search_on_a_tiny_vocabulary(models, archi
                 reference, as_read_by(reference, source), source.ids, penalty=penalty, cap=4, no_repeat=no_repeat
             )
             assert no_repeat or len(everything) == 120
-            assert_same(result.segments[0].hypotheses, everything[:wanted], tokenizer)
+            assert_same(result, everything[:wanted], tokenizer)
 
 
 @pytest.mark.parametrize("beam", [1, 4])
 def test_attention_follows_each_hypothesis(random_model, beam):
     reference, tokenizer = ReferenceModel(random_model.checkpoint), Bundle(random_model.fp32).tokenizer
     options = {"beam_size": beam, "num_hypotheses": beam, "max_decoding_length": 7, "replace_unknowns": False}
-    translator = Translator(random_model.fp32)
-    for text, result in zip(
-        SOURCES, translator.translate_batch(SOURCES, return_attention=True, **options), strict=True
-    ):
+    for text, result in zip(SOURCES, search(random_model.fp32, SOURCES, return_attention=True, **options), strict=True):
         source = tokenizer.source.encode(text)
         read = as_read_by(reference, source)
         expected = beam_search(reference, read, source.ids, beam=beam, wanted=beam, penalty=1.0, cap=7)
-        for hypothesis, found in zip(result.segments[0].hypotheses, expected, strict=True):
+        for hypothesis, found in zip(result, expected, strict=True):
             attention = [step[1] for step in reference.force(read, found.read[:-1])]
-            np.testing.assert_allclose(hypothesis.attention, attention, atol=1e-4)
-    assert translator.translate_batch(["sal"], **options)[0].segments[0].hypotheses[0].attention is None
+            np.testing.assert_allclose(hypothesis.attention(), attention, atol=1e-4)
+    [plain] = Translator(random_model.fp32).translate_batch(["sal"], **options)
+    assert plain.segments[0].hypotheses[0].attention is None
 
 
 def test_unknowns_become_the_most_attended_source_word(models):
-    translator, replaced = Translator(models / "word-of-two-words" / "fp32"), 0
+    folder = models / "word-of-two-words" / "fp32"
+    replaced = 0
     # Wide enough to hold every sentence of two tokens, so some have an <unk> whatever the weights.
     options = {"beam_size": 12, "num_hypotheses": 12, "max_decoding_length": 2, "return_attention": True}
     for text in SOURCES:
-        [plain], [copied] = (
-            translator.translate_batch([text], replace_unknowns=flag, **options)[0].segments for flag in (False, True)
-        )
-        for before, after in zip(plain.hypotheses, copied.hypotheses, strict=True):
-            attended = [plain.source_tokens[position] for position in before.attention.argmax(axis=1)]
+        [plain], [copied] = (search(folder, [text], replace_unknowns=flag, **options) for flag in (False, True))
+        source = Bundle(folder).tokenizer.source.encode(text)
+        for before, after in zip(plain, copied, strict=True):
+            attended = [source.tokens[position] for position in before.attention().argmax(axis=1)]
             assert after.tokens == [
                 word if token == "<unk>" else token for token, word in zip(before.tokens, attended, strict=True)
             ]

@@ -13,9 +13,8 @@ from edgenmt.runtime.text.tokenizer import Sentence
 from tests.reference_model import ReferenceModel
 from tests.reference_search import beam_search
 from tests.runtime.search.test_search import assert_same
+from tests.runtime.search.tokens import search
 from tests.tiny_models import SOURCES, as_read_by
-
-pytestmark = pytest.mark.usefixtures("bare_search")
 
 
 class ShortlistedReference(ReferenceModel):
@@ -39,15 +38,13 @@ def test_each_sentence_is_searched_over_its_own_list(random_model, beam, no_repe
     folder = random_model.fp32.with_name("fp32-shortlist")
     tokenizer, cap = Bundle(folder).tokenizer, 5
     options = {"beam_size": beam, "num_hypotheses": beam, "no_repeat_ngram_size": no_repeat, "replace_unknowns": False}
-    results = Translator(folder, backend="cpu", max_batch_size=batch).translate_batch(
-        SOURCES, max_decoding_length=cap, **options
-    )
+    results = search(folder, SOURCES, max_batch_size=batch, max_decoding_length=cap, **options)
     for text, result in zip(SOURCES, results, strict=True):
         source = tokenizer.source.encode(text)
         model = ShortlistedReference(random_model.checkpoint, source.tokens, tokenizer.target.tokens)
         rules = {"beam": beam, "wanted": beam, "penalty": 1.0, "cap": cap, "no_repeat": no_repeat}
         expected = beam_search(model, as_read_by(model, source), source.ids, **rules)
-        assert_same(result.segments[0].hypotheses, expected, tokenizer)
+        assert_same(result, expected, tokenizer)
 
 
 def test_turned_off_it_gives_the_full_vocabularys_result(random_model):
@@ -60,10 +57,9 @@ def test_turned_off_it_gives_the_full_vocabularys_result(random_model):
 
 
 def test_a_beam_wider_than_the_list_gives_only_real_hypotheses(models):
-    translator = Translator(models / "word" / "int8-shortlist")
     options = {"beam_size": 200, "num_hypotheses": 200, "max_decoding_length": 1, "replace_unknowns": False}
-    for result in translator.translate_batch(SOURCES, **options):
-        written = [hypothesis.tokens[0] for hypothesis in result.segments[0].hypotheses]
+    for result in search(models / "word" / "int8-shortlist", SOURCES, **options):
+        written = [hypothesis.tokens[0] for hypothesis in result]
         assert 0 < len(written) == len(set(written)) < 30
         assert "<pad>" not in written
 
@@ -84,10 +80,10 @@ def test_a_manifest_without_the_shared_weights_is_named(starter_bundle, tmp_path
 @pytest.mark.parametrize("beam", [1, 3])
 def test_the_single_sentence_graphs_give_what_a_batch_of_one_does(random_model, precision, beam, monkeypatch):
     def found():
-        translator = Translator(random_model.fp32.with_name(f"{precision}-shortlist"), backend="cpu", max_batch_size=1)
+        folder = random_model.fp32.with_name(f"{precision}-shortlist")
         options = {"beam_size": beam, "num_hypotheses": beam, "max_decoding_length": 4, "return_attention": True}
-        results = translator.translate_batch(SOURCES * 2, **options)
-        return [hypothesis for result in results for hypothesis in result.segments[0].hypotheses]
+        results = search(folder, SOURCES * 2, max_batch_size=1, **options)
+        return [hypothesis for result in results for hypothesis in result]
 
     with monkeypatch.context() as patch:
         patch.delattr(CpuBackend, "decode")
@@ -95,7 +91,7 @@ def test_the_single_sentence_graphs_give_what_a_batch_of_one_does(random_model, 
     monkeypatch.setattr(CpuSingleSentenceDecoder, "takes", lambda *arguments: False)
     for one, other in zip(single, found(), strict=True):
         assert (one.tokens, one.score) == (other.tokens, pytest.approx(other.score, abs=0.02))
-        np.testing.assert_allclose(one.attention, other.attention, atol=0.02)
+        np.testing.assert_allclose(one.attention(), other.attention(), atol=0.02)
 
 
 @pytest.mark.parametrize("beam", [1, 5])

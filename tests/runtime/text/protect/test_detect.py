@@ -5,16 +5,18 @@ import pytest
 from edgenmt.runtime import Translator
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.options import Deadline
-from edgenmt.runtime.text.characters import Repertoire
-from edgenmt.runtime.text.protect.detect import Protector
-from edgenmt.runtime.text.protect.patterns import Misreadings
-from edgenmt.runtime.text.truecase import Casing
+from edgenmt.runtime.text.characters import CharacterClasses
+from edgenmt.runtime.text.protect.detect import SpanDetector
+from edgenmt.runtime.text.protect.patterns import AmbiguousNumbers
+from edgenmt.runtime.text.truecase import Truecaser
 
 
 @pytest.fixture(scope="module")
-def protector(starter_bundle):
+def detector(starter_bundle):
     tokenizer = Bundle(starter_bundle).tokenizer
-    return Protector(Repertoire(tokenizer, ()), Casing(tokenizer.source), None)
+    return SpanDetector(
+        CharacterClasses(tokenizer, ()), Truecaser(tokenizer.source), AmbiguousNumbers("es", "en"), None
+    )
 
 
 @pytest.fixture(scope="module", params=["starter", "int8-starter"])
@@ -49,10 +51,10 @@ ONE_SPAN = {
 
 @pytest.mark.parametrize(("kind", "span"), [(kind, span) for kind in ONE_SPAN for span in ONE_SPAN[kind]])
 @pytest.mark.parametrize("frame", ["Mira {} hoy.", "Mira {}.", "¿Es {}, o no?"])
-def test_a_span_is_found_whole_and_without_its_sentences_punctuation(protector, kind, span, frame):
+def test_a_span_is_found_whole_and_without_its_sentences_punctuation(detector, kind, span, frame):
     text = frame.format(span)
-    assert not protector.is_plain(text)
-    assert [(text[found.start : found.end], found.kind) for found in protector.find(text, Deadline(None))] == [
+    assert not detector.is_plain(text)
+    assert [(text[found.start : found.end], found.kind) for found in detector.find(text, Deadline(None))] == [
         (span, kind)
     ]
 
@@ -60,8 +62,8 @@ def test_a_span_is_found_whole_and_without_its_sentences_punctuation(protector, 
 @pytest.mark.parametrize(
     "text", ["Vivo en EE.UU. desde ayer.", "Tengo vergüenza.", "Ángel, NO abras.", "Es teórico-práctico: a veces..."]
 )
-def test_ordinary_words_are_left_to_the_model(protector, text):
-    assert protector.find(text, Deadline(None)) == []
+def test_ordinary_words_are_left_to_the_model(detector, text):
+    assert detector.find(text, Deadline(None)) == []
 
 
 @pytest.mark.parametrize(
@@ -79,8 +81,8 @@ def test_ordinary_words_are_left_to_the_model(protector, text):
         ("amigo東京y", ["東京"]),
     ],
 )
-def test_a_span_takes_no_more_than_its_own(protector, text, spans):
-    assert [text[span.start : span.end] for span in protector.find(text, Deadline(None))] == spans
+def test_a_span_does_not_swallow_its_neighbours(detector, text, spans):
+    assert [text[span.start : span.end] for span in detector.find(text, Deadline(None))] == spans
 
 
 @pytest.mark.parametrize(
@@ -164,7 +166,7 @@ def test_a_number_that_could_be_misread_stays_and_warns(translator, text):
 )
 def test_what_can_be_misread_depends_on_the_languages(languages, expected):
     text = "1.500 0,125 9,45 1.500.000 1.500,25 1234,567 3/4/2024 13/4/2024 4/04/2024"
-    assert Misreadings(*languages).find(text) == expected
+    assert AmbiguousNumbers(*languages).find(text) == expected
 
 
 def test_confidence_is_the_weakest_sentences_whatever_the_length_penalty(translator):
@@ -183,7 +185,7 @@ def test_confidence_is_the_weakest_sentences_whatever_the_length_penalty(transla
         ("Yo NO vivo en «Boston»", 'Yo no vivo en "Boston"'),
     ],
 )
-def test_the_model_reads_words_as_it_met_them(translator, typed, read):
+def test_the_model_reads_words_in_their_usual_case_and_spelling(translator, typed, read):
     [segment] = translator.translate_batch([typed])[0].segments
     assert "".join(segment.source_tokens).replace("▁", " ").strip() == read
 
@@ -191,4 +193,4 @@ def test_the_model_reads_words_as_it_met_them(translator, typed, read):
 @pytest.mark.parametrize(("letters", "kind"), [("да", "f"), ("абвгдежзийклмнопрст", "u")])
 def test_a_stray_letter_does_not_make_its_script_known_but_an_alphabet_does(starter_bundle, letters, kind):
     tokenizer = Bundle(starter_bundle).tokenizer
-    assert Repertoire(tokenizer, [*tokenizer.source.tokens, *letters])[ord("д")] == kind
+    assert CharacterClasses(tokenizer, [*tokenizer.source.tokens, *letters])[ord("д")] == kind
