@@ -28,7 +28,7 @@ _LONGEST_REFERENCE = 16
 # Inline codes hold the markup of the document that the text came from.
 _STANDALONE_CODES = ("ph", "ut", "br")
 _INLINE_CODES = ("bpt", "ept", "it", *_STANDALONE_CODES)
-_FORMATTING = re.compile(r"[<>\\]|&\w+;|^[^{]*}|{[^}]*$|^$")  # HTML, RTF, a tool's own entity, or nothing
+_FORMATTING = re.compile(r"[<>\\]|&\w+;|^[^{]*}|{[^{}]*$|^$")  # HTML, RTF, a tool's own entity, or nothing
 _LINE_BREAK_CODE = re.compile(r"</?(br|p|div|li|lb)\b|\\(n|r|line|par|tab)\b", re.IGNORECASE)
 _SOFT_HYPHEN_CODE = re.compile(r"\xad|\u200b|\\-|<wbr ?/?>", re.IGNORECASE)
 # These mark a dropped code until its neighbours are known. XML cannot hold either character.
