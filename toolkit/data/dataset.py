@@ -12,10 +12,13 @@ from edgenmt.runtime.languages import UNDETERMINED_LANGUAGE, known_language, pri
 from edgenmt.toolkit.data.cleaning import Cleaner, CleaningRules
 from edgenmt.toolkit.data.corpus import Corpus, RawPair, hold_out_dev
 from edgenmt.toolkit.data.readers.formats import read_aligned_files, read_corpus_file
+from edgenmt.toolkit.data.readers.table import is_reversed
 from edgenmt.toolkit.errors import CorpusError
 from edgenmt.toolkit.training.settings import TrainingSettings
 
 logger = logging.getLogger(__name__)
+
+_IDENTIFIED_PAIRS = 200  # the size of the sample whose languages are identified
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Dataset:
 
 
 class ModelReadOptions(ReadOptions):
-    """Options for reading text in an existing model's languages, which refuse files that are named otherwise.
+    """Options for reading text in an existing model's languages, which refuse text that is in others.
 
     A language that `--src-lang` or `--tgt-lang` gives overrides the model's, and is not checked.
     """
@@ -58,6 +61,12 @@ class ModelReadOptions(ReadOptions):
         tags = [language_from_suffix(path) if path else None for path in (source, target)]
         names = [f"{path} is named as {tag}" for path, tag in zip((source, target), tags, strict=True) if tag]
         self.default_languages(tags[0], tags[1], f"since {' and '.join(names)}")
+
+    def refuse_if_reversed(self, pairs: Corpus) -> None:
+        """Refuse pairs whose sources read as the model's target language, and whose targets as its source language."""
+        sample = pairs[:: 1 + len(pairs) // _IDENTIFIED_PAIRS]
+        if all(self._required) and is_reversed(list(zip(*sample, strict=True)), self):
+            self.default_languages(self.target_language, self.source_language, "going by a language identifier")
 
 
 def load_dataset(settings: TrainingSettings, pretrained: ModelInfo | None = None) -> Dataset:
@@ -85,10 +94,12 @@ def load_dataset(settings: TrainingSettings, pretrained: ModelInfo | None = None
     return Dataset(pairs, dev, source, target)
 
 
-def read_training_pairs(settings: TrainingSettings, options: ReadOptions) -> Corpus:
+def read_training_pairs(settings: TrainingSettings, options: ModelReadOptions) -> Corpus:
     """Read and clean the pairs of `--src`, `--tgt` and `--corpus`."""
     rules = CleaningRules(settings.max_characters, settings.max_length_ratio, settings.keep_duplicates)
-    return Cleaner(rules).clean(_open_files(settings.src, settings.tgt, settings.corpus, options))
+    pairs = Cleaner(rules).clean(_open_files(settings.src, settings.tgt, settings.corpus, options))
+    options.refuse_if_reversed(pairs)
+    return pairs
 
 
 def _open_files(

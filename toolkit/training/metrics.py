@@ -15,11 +15,10 @@ from edgenmt.toolkit.data.batching import Batch
 from edgenmt.toolkit.model.loss import spelling_loss
 from edgenmt.toolkit.model.seq2seq import Seq2Seq
 
-# A run is undertrained below this dev accuracy if it took only a few steps,
 _FEW_STEPS = 200
-_LOW_ACCURACY = 0.5
-# or below this one if it was still improving when it ended.
-_VERY_LOW_ACCURACY = 0.25
+_LOW_ACCURACY = 0.5  # on dev, for a run of few steps
+_VERY_LOW_ACCURACY = 0.25  # for a run of any length
+_LAST_QUARTER = 0.75  # a run whose best step lies past this share of it was still improving
 
 
 @dataclass(frozen=True)
@@ -49,10 +48,9 @@ def validate(network: Seq2Seq, batches: Sequence[Batch], step: int) -> Validatio
 
 
 def is_undertrained(best: ValidationScore, steps: int) -> bool:
-    """Tell whether a run that ended after `steps` was far too short for its model to translate."""
-    if steps < _FEW_STEPS:
-        return best.accuracy < _LOW_ACCURACY
-    return best.step == steps and best.accuracy < _VERY_LOW_ACCURACY
+    """Tell whether a run of this many steps ended while its model was still poor and still improving."""
+    enough = _LOW_ACCURACY if steps < _FEW_STEPS else _VERY_LOW_ACCURACY
+    return best.accuracy < enough and best.step > _LAST_QUARTER * steps
 
 
 @dataclass(frozen=True)

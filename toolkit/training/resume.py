@@ -9,6 +9,7 @@ from typing import Any
 from edgenmt.runtime.bundle.model_info import ModelInfo
 from edgenmt.runtime.bundle.storage import is_vacant
 from edgenmt.runtime.errors import InputError
+from edgenmt.runtime.languages import normalize_tag
 from edgenmt.toolkit.checkpoint import CHECKPOINT, weights_checksum
 from edgenmt.toolkit.training.config import parse_values
 from edgenmt.toolkit.training.run_store import RunRecord, read_record
@@ -52,9 +53,13 @@ def resumed_settings(settings: TrainingSettings, record: RunRecord, info: ModelI
     """Return the settings that a saved run continues with, refusing any change to what it learns."""
     saved = parse_values(record.settings, settings.out / CHECKPOINT.index_file)
     # Giving the value that the run already has is no change, even if it came from a default.
-    in_effect = {name: preset_value(saved.get("preset"), name) for name in SPECS} | record.recipe._asdict()
+    in_effect: dict[str, Any] = {name: preset_value(saved.get("preset"), name) for name in SPECS}
+    in_effect |= record.recipe._asdict()
     in_effect |= {"src_lang": info.source_language, "tgt_lang": info.target_language}
     in_effect |= {"arch": info.architecture, "hidden_size": info.hidden_size} | saved
+    for name in ("src_lang", "tgt_lang"):  # `spa` and `es` are one language
+        if (tag := getattr(settings, name)) and normalize_tag(tag) == normalize_tag(in_effect[name]):
+            in_effect[name] = tag
     fixed = [name for name, spec in SPECS.items() if spec.on_resume == "same value"]
     changes = [
         f"{flag(name)} was {'not given' if in_effect[name] is None else in_effect[name]} and is now {now}"

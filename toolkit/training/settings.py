@@ -47,7 +47,7 @@ _POSITIVE = Bounds(lambda value: 0 < value < math.inf, "a number above 0")
 
 
 def _between(least: int, most: int) -> Bounds:
-    return Bounds(lambda value: least <= value <= most, f"at most {most:,} and at least {least}")
+    return Bounds(lambda value: least <= value <= most, f"at most {most:,}, and at least {least}")
 
 
 class Spec(NamedTuple):

@@ -94,6 +94,7 @@ def stopped(tmp_path_factory):
         ({"learning_rate": 0.5}, "--learning-rate was 0.01 and is now 0.5"),
         ({"arch": "word"}, "--arch was subword and is now word"),
         ({"preset": "course"}, "--preset was base and is now course"),
+        ({"src_lang": "fr"}, "--src-lang was es and is now fr"),
         ({"max_word_length": 21}, "--max-word-length was 32 and is now 21"),
         ({"init": RELEASED_WORD_MODEL}, "--init was not given"),
         ({"pairs": [*PAIRS[:-1], ("otro", "other")]}, r"the training pairs of .*train\.es, .*train\.en are not"),
@@ -110,7 +111,7 @@ def test_resuming_with_a_changed_setting_is_refused_and_leaves_the_checkpoint_al
 
 @pytest.mark.parametrize(
     "same",
-    [{"preset": "base"}, {"max_word_length": 32}, {"arch": "subword"}, {"src_lang": "es"}, {"batch_tokens": 200}],
+    [{"preset": "base"}, {"max_word_length": 32}, {"arch": "subword"}, {"src_lang": "spa"}, {"batch_tokens": 200}],
     ids=str,
 )
 def test_resuming_accepts_a_value_that_the_run_took_by_default(stopped, tmp_path, same):

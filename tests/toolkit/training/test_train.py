@@ -108,6 +108,7 @@ def starter_settings(flags):
         ("src=x.en tgt=x.es", "en to es"),
         ("src=x.eng tgt=x.spa", "en to es"),
         ("src=x.en tgt=x.es src_lang=en", "en to es"),
+        ("src=en.txt tgt=es.txt", "en to es"),
         ("src=x.fr tgt=x.en", "fr to en"),
         ("src=x.es tgt=x.en dev_src=x.en dev_tgt=x.es", "en to es"),
         ("corpus=x.tsv columns=English,Spanish", "en to es"),

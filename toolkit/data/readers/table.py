@@ -102,7 +102,7 @@ def _choose_columns(
         tags = [parse_label(code).language for code in codes]
         resolve_languages(path, tags, tags[0], options)
         texts = [texts[index] for index in choose_columns(path, codes, options)]
-    elif _is_reversed([columns[index] for index in texts], options):
+    elif is_reversed([columns[index] for index in texts], options):
         logger.warning(f"{path} seems to have {options.target_language} first; if it does not, give --columns")
         texts.reverse()
     return texts[0], texts[1]
@@ -112,7 +112,7 @@ def _language(code: str) -> str:
     return primary_language(find_language(code) or code)
 
 
-def _is_reversed(columns: Sequence[Sequence[str]], options: ReadOptions) -> bool:
+def is_reversed(columns: Sequence[Sequence[str]], options: ReadOptions) -> bool:
     """Whether a language identifier takes the first column for the target language, and the second for the source."""
     texts = [" ".join(column)[:_IDENTIFY_UP_TO] for column in columns]
     languages = [primary_language(tag) for tag in reversed(options.languages) if tag]
