@@ -28,11 +28,8 @@ _NOT_TEXT = {
 }
 _NOT_ASCII = re.compile(rb"[\0\x80-\xff]")  # NUL is half of most characters in UTF-16
 _CERTAIN_ENCODINGS = ("utf-8", "UTF-8-SIG", "UTF-16", "UTF-32")  # valid UTF-8, or a byte order mark
-_XML_DECLARATION = re.compile(rb"\A\s*<\?xml[^>]*>")
-# The middle of a long run of ASCII, in fours so that cutting it keeps UTF-16 and UTF-32 aligned.
-_LONG_ASCII = re.compile(rb"(?<=[\1-\x7f]{8})(?:[\1-\x7f]{4})+(?=[\1-\x7f]{8})")
 # chardet scores a few words almost alike in all Latin code pages, so the most common one wins a near tie.
-_BONUS = {"Windows-1252": 0.02}
+_PRIOR = {"Windows-1252": 0.02}
 
 _BATCH_LINES = 4096
 _LINE_FEED_WITHIN = 1 << 21  # characters
@@ -106,21 +103,16 @@ def decode_stream(stream: io.BufferedReader, name: str, encoding: str | None = N
     if encoding:
         require_encoding(encoding)
     decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
-    first_chunk = b""
     line = 1
-    at_start = is_ascii = True
+    at_start = True
     chunks = _read_chunks(stream, name)
     for chunk in chain(chunks, [b""]):
-        first_chunk = first_chunk or chunk
-        if is_ascii and (first := _NOT_ASCII.search(chunk)):
-            is_ascii = False
+        if not encoding and (first := _NOT_ASCII.search(chunk)):
             while b"\n" not in chunk[first.start() :] and len(chunk) <= _CHUNK_BYTES and (more := next(chunks, b"")):
                 chunk += more
-            if not encoding:
-                encoding = _detect_encoding(first_chunk, chunk, name)
-                decoder = codecs.getincrementaldecoder(encoding)()
-            elif not codecs.lookup(encoding).name.startswith("utf") and _is_mostly_utf8(chunk):
-                logger.warning(f"{name} looks like UTF-8, but is read as {encoding}; save all files in one encoding")
+            if not (encoding := _detect_encoding(chunk, name)):
+                raise _not_text(name, line + chunk.count(b"\n", 0, first.start()))
+            decoder = codecs.getincrementaldecoder(encoding)()
         try:
             text = decoder.decode(chunk, final=not chunk)
         except UnicodeError as error:
@@ -131,11 +123,14 @@ def decode_stream(stream: io.BufferedReader, name: str, encoding: str | None = N
                 f"{name}, line {line:,}, is not valid {encoding.upper()}; give --encoding, or save it as UTF-8"
             ) from None
         if "\0" in text:
-            line += text.count("\n", 0, text.index("\0"))
-            raise InputError(f"{name}, line {line:,}, has a NUL byte, so it is not plain text; save it as UTF-8 text")
+            raise _not_text(name, line + text.count("\n", 0, text.index("\0")))
         line += text.count("\n")
         yield text.removeprefix("\ufeff") if at_start else text
         at_start = at_start and not text
+
+
+def _not_text(name: str, line: int) -> InputError:
+    return InputError(f"{name}, line {line:,}, has a NUL or other binary data, not plain text; save it as UTF-8 text")
 
 
 def require_encoding(encoding: str) -> None:
@@ -148,34 +143,21 @@ def require_encoding(encoding: str) -> None:
         ) from None
 
 
-def _detect_encoding(first_chunk: bytes, chunk: bytes, name: str) -> str:
-    """Ask chardet for a stream's encoding, and log it if it is a guess. `chunk` is the first that is not ASCII."""
+def _detect_encoding(sample: bytes, name: str) -> str | None:
+    """Ask chardet for the encoding of a stream's bytes, which is None for binary data, and log any guess."""
     import chardet
 
-    # Markup and English would drown the few letters that tell code pages apart.
-    sample = b"".join([*_XML_DECLARATION.findall(first_chunk), _LONG_ASCII.sub(b"", chunk)])
     # The DOS, Macintosh and mainframe code pages are left out, because short Western texts are mistaken for them.
     eras = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
     # A byte beyond `max_bytes` tells chardet that the sample may end in the middle of a character.
     guesses = chardet.detect_all(
         sample + b" ", max_bytes=len(sample), encoding_era=eras, prefer_superset=True, ignore_threshold=True
     )
-    best = max(guesses, key=lambda guess: guess["confidence"] + _BONUS.get(guess["encoding"] or "", 0))
-    encoding = best["encoding"] or ""
-    if not encoding.lower().startswith("utf") and _is_mostly_utf8(chunk):
-        return "utf-8"  # so that the damaged line is refused, where a guess would garble all the others
-    if not encoding:
-        raise InputError(f"{name} is not plain text; save it as UTF-8 text, or give --encoding")
-    if encoding not in _CERTAIN_ENCODINGS:
+    encoding = max(guesses, key=lambda guess: guess["confidence"] + _PRIOR.get(guess["encoding"] or "", 0))["encoding"]
+    if encoding and encoding not in _CERTAIN_ENCODINGS:
         shown = encoding.upper() if encoding.islower() else encoding
         logger.warning(f"{name} is read as {shown}; if that is wrong, give --encoding or save it as UTF-8")
     return encoding
-
-
-def _is_mostly_utf8(chunk: bytes) -> bool:
-    """Whether at least half of the lines that are not ASCII are valid UTF-8."""
-    lines = [line for line in chunk.decode(errors="replace").split("\n") if not line.isascii()]
-    return 2 * sum("\ufffd" in line for line in lines) <= len(lines)
 
 
 def _read_chunks(stream: io.BufferedReader, name: str) -> Iterator[bytes]:

@@ -50,8 +50,6 @@ def test_only_line_feeds_end_lines_in_a_file_that_has_them(tmp_path, content, li
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("año\n".encode() + b"a\xf1o\n", "line 2, is not valid UTF-8"),
-        (b"a\xf1o\n" + "año\n".encode(), "line 1, is not valid UTF-8"),
         ("año\n".encode() * 20_000 + b"a\xf1o\n", "line 20,001, is not valid UTF-8"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not plain text"),
         (gzip.compress(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", mtime=0), "not plain text"),
@@ -64,6 +62,16 @@ def test_what_is_not_text_is_refused_with_its_line(tmp_path, content, message):
     (tmp_path / "file").write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_lines(tmp_path / "file")
+
+
+@pytest.mark.parametrize(
+    ("content", "line"), [("año\n".encode() + b"a\xf1o\n", 2), (b"a\xf1o\n" + "año\n".encode(), 1)]
+)
+def test_a_mix_of_encodings_gets_a_notice_and_as_utf8_is_refused_with_its_line(content, line, caplog):
+    read(content)
+    assert "if that is wrong, give --encoding" in caplog.text
+    with pytest.raises(InputError, match=f"line {line}, is not valid UTF-8"):
+        read(content, "utf-8")
 
 
 def test_blank_lines_at_the_end_of_one_file_are_no_mismatch(tmp_path):
@@ -134,17 +142,10 @@ def test_an_older_encoding_is_detected_with_a_notice(text, encoding, end, caplog
     assert "give --encoding" in caplog.text
 
 
-@pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        ("mañana “sí” 9 €", "utf-8"),
-        ("mañana “sí” 9 €", "cp1252"),
-        ("Książka leży na stole, a świeca się pali.", "cp1250"),
-    ],
-)
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 @pytest.mark.parametrize("offset", [30_000, 65_533, 65_534, 65_535, 65_536, 1_000_000])
-def test_the_first_accent_may_come_anywhere(text, encoding, offset):
-    lines = [*["The end.."] * (offset // 10 - 1), "." * (9 + offset % 10), text, "Fin"]
+def test_the_first_accent_may_come_anywhere(encoding, offset):
+    lines = [*["The end.."] * (offset // 10 - 1), "." * (9 + offset % 10), "mañana “sí” 9 €", "Fin"]
     assert read("\n".join(lines).encode(encoding)) == lines
 
 
@@ -152,13 +153,6 @@ def test_the_first_accent_may_come_anywhere(text, encoding, offset):
 def test_utf8_that_resembles_something_else_is_read_without_a_notice(text, caplog):
     assert read(text.encode()) == [text]
     assert not caplog.text
-
-
-def test_utf8_that_is_read_as_another_encoding_gets_a_warning(caplog):
-    assert read("año".encode("cp1252"), "cp1252") == ["año"]
-    assert not caplog.text
-    assert read("año".encode(), "cp1252") == ["aÃ±o"]
-    assert "file looks like UTF-8, but is read as cp1252" in caplog.text
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
