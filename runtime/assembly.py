@@ -43,7 +43,8 @@ class Assembler:
         self, source: SourceSegment, found: Sequence[TokenHypothesis], options: DecodingOptions
     ) -> TranslatedSegment:
         """Detokenise a sentence's hypotheses, ranking first those that have each placeholder exactly once."""
-        if wanted := PLACEHOLDER_IDS[: len(source.placeholders)]:
+        placeholders = source.placeholders
+        if wanted := PLACEHOLDER_IDS[: len(placeholders)]:
             found = sorted(found, key=lambda hypothesis: sum(hypothesis.ids.count(token) != 1 for token in wanted))
         if source.fixed_translation is None:
             best, missed_spans, repeated = self._detokenize(source, found[0], options)
@@ -61,7 +62,7 @@ class Assembler:
             source_tokens=source.sentence.tokens,
             hypotheses=[best, *others],
             confidence=confidence if best.text else 0.0,
-            protected=tuple(placeholder.text for placeholder in source.placeholders),
+            protected=tuple(placeholder.text for placeholder in placeholders),
         )
         is_ambiguous = bool(source.masking and source.masking.has_ambiguous_number)
         return TranslatedSegment(segment, is_ambiguous, missed_spans, repeated)
@@ -79,8 +80,8 @@ class Assembler:
         if source.is_label and (end := label_end(vocabulary.surfaces(found.tokens), source.text)) < len(found.tokens):
             surplus.update(range(end, len(found.tokens)))
             truncated = False
-        kept = [position for position in range(len(found.tokens)) if position not in surplus]
-        tokens = [found.tokens[position] for position in kept]
+        kept = sorted(set(range(len(found.tokens))) - surplus)
+        tokens = [found.tokens[position] for position in kept] if surplus else found.tokens.copy()
         attention = found.attention()[kept] if options.return_attention or source.masking else None
         escape = source.parent.clean.escape
         missed_spans = 0
@@ -96,7 +97,7 @@ class Assembler:
             score=found.score,
             truncated=truncated,
             attention=attention if options.return_attention else None,
-            spelled=tuple(index for index, position in enumerate(kept) if position in found.spelled),
+            spelled=tuple(i for i, position in enumerate(kept) if position in found.spelled) if found.spelled else (),
         )
         return hypothesis, missed_spans, bool(surplus)
 
@@ -107,6 +108,7 @@ def join_segments(source: str, translated: Iterable[TranslatedSegment]) -> Trans
     segments: list[Segment] = []
     warnings: list[TranslationWarning] = []
     position = 0
+    confidence = 1.0
     for index, result in enumerate(translated):
         segments.append(segment := result.segment)
         gap = source[position : segment.start]
@@ -115,10 +117,10 @@ def join_segments(source: str, translated: Iterable[TranslatedSegment]) -> Trans
             gap = " "
         parts += [gap, segment.hypotheses[0].text or source[segment.start : segment.end]]
         position = segment.end
+        confidence = min(confidence, segment.confidence)
         for code, message in _warnings(result, f"sentence {index + 1}"):
             warnings.append(TranslationWarning(code=code, message=message, segment=index))
     text = "".join(parts) + source[position:]
-    confidence = min([1.0, *(segment.confidence for segment in segments)])
     return Translation(text=text, segments=segments, warnings=warnings, confidence=confidence)
 
 

@@ -107,16 +107,16 @@ class Deadline:
             raise TranslationTimeoutError(f"translation took over {self._seconds:g} s; raise timeout or send less text")
 
     def watch(self, items: Iterable[_Item]) -> Iterator[_Item]:
-        """Yield the items, checking the deadline before each."""
-        for item in items:
-            self.check()
-            yield item
+        """Iterate over the items, checking the deadline before each."""
+        return map(self._check_and_pass, items) if self._seconds or self._is_cancelled else iter(items)
 
     def chunks(self, text: str) -> Iterator[str]:
-        """Yield a text in slices, checking the deadline before each, for work that could not be interrupted."""
-        for start in range(0, len(text), _CHUNK_CHARACTERS):
-            self.check()
-            yield text[start : start + _CHUNK_CHARACTERS]
+        """Iterate over a text in slices, checking the deadline before each, for work that cannot be interrupted."""
+        return self.watch(text[start : start + _CHUNK_CHARACTERS] for start in range(0, len(text), _CHUNK_CHARACTERS))
+
+    def _check_and_pass(self, item: _Item) -> _Item:
+        self.check()
+        return item
 
 
 def require_whole(name: str, value: int, least: int, most: float = math.inf) -> None:

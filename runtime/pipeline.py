@@ -84,10 +84,10 @@ class Pipeline:
         # Segments of one text that differ only in their protected spans, like the items of a list, share one search.
         alike = defaultdict[object, list[int]](list)
         for index, segment in enumerate(segments):
-            deadline.check()
             if segment.fixed_translation is None:
                 alike[id(segment.parent), segment.text, segment.masking is None].append(index)
             else:
+                deadline.check()
                 results[index] = self._assembler.assemble(segment, [], options)
         groups = list(alike.values())
 

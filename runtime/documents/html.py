@@ -116,6 +116,8 @@ def pin_split_elements(text: str, spans: Iterable[Span]) -> None:
     If the model moved such a span past the other half, the tags would no longer nest.
     """
     for span in spans:
+        if span.kind == "break" and not span.partner:
+            continue
         tags = _STAND_IN_TAG.findall(text, span.start, span.end)
         depths = list(accumulate(-1 if slash else 1 for slash in tags))
         is_one_tag = span.kind == "tag" and text[span.start] == "<"

@@ -1,6 +1,6 @@
 """The state of a search over one batch: its live hypotheses, their back-pointers, and the finished results."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ class TokenHypothesis(NamedTuple):
     truncated: bool
     ids: list[int]
     tokens: list[str]  # with each `<unk>` spelled by the character decoder or copied from the source, where possible
-    spelled: Sequence[int]  # the positions of the spelled tokens
+    spelled: Collection[int]  # the positions of the spelled tokens
     origins: list[tuple[int, int, int]]  # the step, batch row and beam slot that wrote each token
     source_length: int
     stepper: Stepper
@@ -113,27 +113,24 @@ class SearchState:
 
     def backtrack(self, sentence: int, finished: Finished) -> TokenHypothesis:
         """Read a finished hypothesis out by following its back-pointers to the first step."""
-        source = self._sources[sentence].tokens
-        ids, tokens, origins, spelled = [], [], [], []
-        slot = finished.slot
-        for step in range(finished.length - 1, -1, -1):
+        score, length, slot, truncated = finished
+        ids, origins, spelled = [], [], {}
+        for step in range(length - 1, -1, -1):
             rows, chosen, parents, words = self._history[step]
             row = rows[sentence]
             index = row * len(chosen) // len(rows) + slot
             slot = parents[index]
-            ids.append(token := chosen[index])
+            ids.append(chosen[index])
             origins.append((step, row, slot))
-            if token == UNK and words.get(index, "").strip(JOINER):
-                tokens.append(words[index])
-                spelled.append(step)
-            elif token == UNK and self._replace_unknowns:
-                tokens.append(source[self._stepper.attended(step, row, slot)])
-            else:
-                tokens.append(self._target_tokens[token])
-        score, _, _, truncated = finished
-        return TokenHypothesis(
-            score, truncated, ids[::-1], tokens[::-1], spelled, origins[::-1], len(source), self._stepper
-        )
+            if index in words and words[index].strip(JOINER):
+                spelled[step] = words[index]
+        ids, origins = ids[::-1], origins[::-1]
+        source = self._sources[sentence].tokens
+        tokens = list(map(self._target_tokens.__getitem__, ids))
+        for step, token in enumerate(ids if UNK in ids else ()):
+            if token == UNK and (step in spelled or self._replace_unknowns):
+                tokens[step] = spelled.get(step) or source[self._stepper.attended(*origins[step])]
+        return TokenHypothesis(score, truncated, ids, tokens, spelled, origins, len(source), self._stepper)
 
 
 def _fill_gaps(rows: Sequence[int]) -> list[int]:
