@@ -1,8 +1,9 @@
 import itertools
 import logging
-import random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from edgenmt.runtime import BackendError, InputError, TranslationTimeoutError, Translator
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
@@ -53,11 +54,15 @@ def test_a_long_sentence_is_divided_and_nothing_is_dropped(starter, text):
 
 
 def test_any_text_keeps_its_lines(random_model):
-    rng, translator = random.Random(0), Translator(random_model.fp32)
-    pieces = [*"añ東ß📦 \t\n.?¿,▁￭\u0301\u200b\u00ad\0\ufdd1", "</s>", "<unk>", "pan", "3.5"]
-    texts = ["".join(rng.choices(pieces, k=rng.randint(0, 20))) for _ in range(200)]
-    results = translator.translate_batch(texts, beam_size=2, max_decoding_length=6)
-    assert [len(f"{result.text}.".splitlines()) for result in results] == [text.count("\n") + 1 for text in texts]
+    translator = Translator(random_model.fp32)
+    parts = st.sampled_from([*"añ東ß📦 \t\n.?¿,▁￭\u0301\u200b\u00ad\0\ufdd1", "</s>", "<unk>", "pan", "3.5"])
+
+    @given(st.lists(st.lists(parts, max_size=20).map("".join), min_size=2, max_size=4))
+    def check(texts):
+        results = translator.translate_batch(texts, beam_size=2, max_decoding_length=6)
+        assert [len(f"{result.text}.".splitlines()) for result in results] == [text.count("\n") + 1 for text in texts]
+
+    check()
 
 
 @pytest.mark.parametrize("placeholder", PLACEHOLDERS)

@@ -1,11 +1,12 @@
-"""`format="html"`."""
+"""Translating with `format="html"`."""
 
 import html
-import random
 from collections import Counter
 from html.parser import HTMLParser
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from edgenmt.runtime import InputError, Translator
 
@@ -103,7 +104,7 @@ def test_an_unknown_format_is_refused(starter):
 
 
 class Outline(HTMLParser):
-    """Each tag as typed, with the tags that it lies in. What reads as a word moves as one, so only blocks bind it."""
+    """A page's tags, each with its ancestors. An element that reads as a word may move, so only its blocks count."""
 
     def __init__(self, page):
         super().__init__()
@@ -141,23 +142,31 @@ class Outline(HTMLParser):
 WORDS = 'Tengo un perro rojo y mi amigo NO vive aquí . . , ? 3 4,5 { } ` ( ) [ ](x) * & < > " www.a.org/ 😀 \u0338 \n'
 
 
-def random_page(rng, depth=0):
-    parts = []
-    for _ in range(rng.randint(1, 7)):
-        if depth < 3 and rng.random() < 0.25:
-            tag = rng.choice(["b", "a", "sub", "div", "code", "my-tag", "span"])
-            attribute = rng.choice(["", f' id="{rng.getrandbits(9)}>"', "\nclass='a<b'", " translate=no"])
-            parts.append(f"<{tag}{attribute}>{random_page(rng, depth + 1)}</{tag}>")
+LEAVES = st.sampled_from([*map(html.escape, WORDS.split(" ")), "< ", "<br>", "<img alt=x>", "<!-- <b> -->"])
+TAGS = st.sampled_from(["b", "a", "sub", "div", "code", "my-tag", "span"])
+ATTRIBUTES = st.sampled_from(["", "\nclass='a<b'", " translate=no"]) | st.integers(0, 511).map(' id="{}>"'.format)
+
+
+@st.composite
+def pages(draw, depth=0):
+    page = ""
+    for _ in range(draw(st.integers(1, 7))):
+        if depth < 3 and draw(st.integers(0, 3)) == 3:
+            tag = draw(TAGS)
+            page += f"<{tag}{draw(ATTRIBUTES)}>{draw(pages(depth + 1))}</{tag}>"
         else:
-            parts.append(rng.choice([*map(html.escape, WORDS.split(" ")), "< ", "<br>", "<img alt=x>", "<!-- <b> -->"]))
-    return "".join(part + " " * (rng.random() < 0.7) for part in parts)
+            page += draw(LEAVES)
+        page += draw(st.sampled_from([" ", " ", ""]))
+    return page
 
 
 def test_any_page_keeps_its_tree_whatever_the_model_writes(starter, random_model):
-    rng = random.Random(0)
-    pages = [random_page(rng) for _ in range(150)]
-    with Translator(random_model.fp32, backend="cpu") as babbler:
-        for translator in (starter, babbler):
-            results = translator.translate_batch(pages, format="html", beam_size=1)
-            for page, result in zip(pages, results, strict=True):
-                assert Outline(result.text).found == Outline(page).found, page
+    untrained = Translator(random_model.fp32, backend="cpu")
+
+    @settings(max_examples=150)
+    @given(pages())
+    def check(page):
+        for translator in (starter, untrained):
+            assert Outline(translator.translate(page, format="html", beam_size=1)).found == Outline(page).found
+
+    check()

@@ -1,6 +1,6 @@
-import random
-
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from edgenmt.runtime.text.normalize import normalize
 from edgenmt.runtime.text.words import join_words, split_words
@@ -23,13 +23,12 @@ def test_punctuation_is_split_off_and_joined_again(text, tokens):
 
 
 @pytest.mark.parametrize("longest", [None, 2, 5])
-def test_joining_undoes_splitting(longest):
-    rng = random.Random(0)
-    for _ in range(2000):
-        text = normalize("".join(rng.choices("abcñЖ019  .,:-'\"()¿€_📦\u0301\u200d", k=rng.randint(0, 25))))
-        tokens = split_words(text, longest)
-        assert join_words(tokens) == text
-        assert longest is None or all(len(token) <= longest for token in tokens)
+@settings(max_examples=500)
+@given(text=st.text("abcñЖ019 .,:-'\"()¿€_📦\u0301\u200d", max_size=25).map(normalize))
+def test_joining_undoes_splitting(longest, text):
+    tokens = split_words(text, longest)
+    assert join_words(tokens) == text
+    assert longest is None or all(len(token) <= longest for token in tokens)
 
 
 def test_normalising_changes_form_but_not_meaning():
