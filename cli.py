@@ -44,7 +44,7 @@ BundlePath = Annotated[Path, Argument(help="The bundle folder that `edgenmt expo
 BackendName = Annotated[str, Option(help="What runs the model: auto, tensorrt, cuda, webgpu or cpu.")]
 DeviceIndex = Annotated[int, Option(help="The index of the GPU to use.")]
 CacheDir = Annotated[
-    Path | None, Option(help="The folder of built TensorRT engines. Default: $EDGENMT_CACHE or ~/.cache/edgenmt.")
+    Path | None, Option(help="The folder of built TensorRT engines. Default: $EDGENMT_CACHE or the user's cache.")
 ]
 UseShortlist = Annotated[bool, Option(help="On a CPU, score only each sentence's likely tokens, which is much faster.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
@@ -63,7 +63,7 @@ class _GroupedHelp(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
         groups: dict[str, list[tuple[str, str] | None]] = {}
         for parameter in self.get_params(ctx):
-            heading = getattr(parameter, "rich_help_panel", None) or "Options"
+            heading = getattr(parameter, "rich_help_panel", None) or f"{parameter.param_type_name.title()}s"
             groups.setdefault(heading, []).append(parameter.get_help_record(ctx))
         for heading, rows in groups.items():
             with formatter.section(heading):
@@ -131,7 +131,7 @@ def train(
 def distill(
     teacher: Annotated[Path, Argument(help="The checkpoint or bundle of the model that translates.")],
     out: Annotated[Path, Option(metavar="FILE.jsonl", help="The corpus to write, for train --corpus.")],
-    monolingual: Annotated[list[Path] | None, Option(help="A text file of source sentences alone.")] = None,
+    monolingual: Annotated[list[Path] | None, Option(help="Untranslated source text; repeatable.")] = None,
     beam_size: BeamSize = 8,
     backend: BackendName = "auto",
     threads: Threads = 1,
@@ -265,7 +265,7 @@ def serve(
     host: Annotated[str, Option(help="The address to listen on; 0.0.0.0 lets other machines in.")] = "127.0.0.1",
     port: Annotated[int, Option(help="The port to listen on; 0 takes any free port.")] = 5000,
     api_key: Annotated[str | None, Option(envvar="EDGENMT_API_KEY", help="A key that callers must send.")] = None,
-    allow_origin: Annotated[list[str] | None, Option(help="A site whose pages may call; * is any.")] = None,
+    allow_origin: Annotated[list[str] | None, Option(help="A CORS origin to allow, or *; repeatable.")] = None,
     max_body_bytes: Annotated[int, Option(help="The size of the largest request that is accepted.")] = 1_000_000,
     max_queue: Annotated[int, Option(help="The most requests that may wait; further ones get status 429.")] = 256,
     glossary: GlossaryFile = None,
@@ -366,7 +366,7 @@ def report(
     device_index: DeviceIndex = 0,
     cache_dir: CacheDir = None,
 ) -> None:
-    """Check this device against PyTorch, measure its speed and energy, and write one report to send to us."""
+    """Check this device against PyTorch, measure its speed and energy, and write a JSON report for an issue."""
     import faulthandler
 
     from edgenmt.runtime.apps.report import make_report
@@ -394,7 +394,7 @@ def _translator_arguments(context: typer.Context) -> dict[str, Any]:
 
 
 def _exit_cleanly_on_signals() -> None:
-    """Turn SIGTERM and SIGHUP into `SystemExit`, so that temporary files are removed. `nohup` still holds."""
+    """Turn SIGTERM and SIGHUP into `SystemExit`, so that temporary files are removed. `nohup` is respected."""
     for number in signal.Signals:
         if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda received, _: sys.exit(128 + received))

@@ -42,7 +42,7 @@ def main() -> None:
     lines = arguments.file.read_bytes().splitlines()
     translate = [sys.executable, "-m", "edgenmt.cli", "translate", arguments.bundle]
     imports = [sys.executable, "-c", "import onnxruntime, sentencepiece, typer"]
-    print("| first, second | first | second | ratio of times |")
+    print("| comparison: A; B | A | B | time of A / time of B |")
     compare("one sentence, the imports alone", [*translate, lines[0].decode()], imports, 7 * arguments.rounds)
     with tempfile.TemporaryDirectory() as folder:
 

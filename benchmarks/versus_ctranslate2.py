@@ -24,7 +24,7 @@ from edgenmt.runtime.io.text_files import read_aligned_lines
 from edgenmt.runtime.options import DecodingOptions
 
 PEER_BATCH_SIZES = (4, 8, 16, 32, 64, 128, 256)
-PRODUCTS = ("MatMul", "Gemm", "LSTM", "Conv")
+MATMULS = ("MatMul", "Gemm", "LSTM", "Conv")
 
 
 class Peer:
@@ -73,7 +73,7 @@ def seconds_in_matmuls(bundle: Path, beam: int, whole_file: bool, lines: list[st
     # Token rows are left out: a warm process has them already.
     events = [event for log in logs if "TopK" in log or "LSTM" in log or "ArgMax" in log for event in json.loads(log)]
     operators = [(event.get("args", {}).get("op_name", ""), event["dur"]) for event in events]
-    return float(sum(time for name, time in operators if any(kind in name for kind in PRODUCTS)) / 1e6)
+    return float(sum(time for name, time in operators if any(kind in name for kind in MATMULS)) / 1e6)
 
 
 def main() -> None:

@@ -39,7 +39,7 @@ from edgenmt.toolkit.checkpoint import CHECKPOINT, Model, load_checkpoint
 
 logger = logging.getLogger(__name__)
 
-# With a vocabulary under this many times the common tokens, scoring all of it is about as quick, and exact.
+# No shortlist is exported unless the vocabulary is this many times its common tokens: it would save too little.
 _LEAST_VOCABULARY_RATIO = 3
 
 

@@ -1,4 +1,4 @@
-"""int8 quantisation for CPUs. Every scale is fixed at export, so no sentence can change another's rounding."""
+"""int8 quantisation for CPUs. Every scale is fixed at export, so a translation does not depend on its batch."""
 
 from typing import NamedTuple
 

@@ -85,7 +85,7 @@ class _Step:
         return graph.op("Gemm", o_and_h, graph.weight(weight.T), bias)
 
     def advance(self, gates: str, c: str, shortlist: Shortlist) -> str:
-        """Output the new state and attention, and return the log-probability of each column."""
+        """Output the new state and attention, and return the log-probability of each shortlist token."""
         graph, hidden, network = self._graph, self._hidden, self._model.network
         h, c = lstm_cell(graph, gates, c)
         keys, values = (graph.input(name, graph.float_type, ["source", hidden]) for name in ("keys", "values"))

@@ -112,7 +112,7 @@ def join_segments(source: str, translated: Iterable[TranslatedSegment]) -> Trans
     for index, result in enumerate(translated):
         segments.append(segment := result.segment)
         gap = source[position : segment.start]
-        # Chinese and Japanese put no space between sentences, but a target in narrow letters needs one.
+        # Chinese and Japanese put no space between sentences, but other target scripts need one.
         if parts and not gap and unicodedata.east_asian_width(parts[-1][-1]) not in ("W", "F"):
             gap = " "
         parts += [gap, segment.hypotheses[0].text or source[segment.start : segment.end]]

@@ -98,7 +98,7 @@ class Pipeline:
                 if self._is_worth_dividing(segments[index], results[index], hypotheses[0]):
                     to_divide.append(index)
 
-        # Attention places the spans, and the best hypothesis is the one in the beam that keeps its placeholders.
+        # Masked sentences need attention to restore spans. With placeholders, the whole beam is needed for reranking.
         searched = [segments[group[0]] for group in groups]
         requests = [SearchRequest(each.sentence, bool(each.masking), bool(each.placeholders)) for each in searched]
         self._token_translator.translate(requests, options, deadline, assemble)

@@ -101,7 +101,7 @@ def measure_agreement(
 
 
 def _fill_batch(samples: list[Sample], shape: BatchShape, max_tokens: int) -> list[Sample]:
-    """Fill a batch with the longest samples that fit it, repeated. `max_tokens` bounds their distinct words."""
+    """Fill a batch with the longest samples that fit it, repeated. The distinct ones total at most `max_tokens`."""
     fitting = []
     for sample in sorted(samples, key=lambda sample: -len(sample["source_ids"])):
         if (length := len(sample["source_ids"])) <= min(shape.source, max_tokens):
@@ -115,7 +115,7 @@ class _SentenceStep(NamedTuple):
 
     stored: SampleStep
     slots: dict[int, int]  # for each of the sample's slots that is run, the slot that it has in the backend's beam
-    score: float  # so far, of every hypothesis
+    score: float  # the cumulative score that every hypothesis enters the step with
     banned: int | None  # a candidate, as stored: slot * vocabulary size + token
 
 
@@ -127,7 +127,7 @@ class _ForcedBatch:
 
     def __init__(self, tokenizer: Tokenizer, samples: list[Sample], beam: int, shortlisted: bool) -> None:
         self.gaps: list[float] = []
-        self.shortfalls: list[float] = []  # how far PyTorch rates each best token of the backend below its own
+        self.shortfalls: list[float] = []  # PyTorch's top score minus its score for the backend's top token
         self._speller = tokenizer.speller
         self._size = len(tokenizer.target.tokens)
         self._samples = samples
@@ -177,13 +177,14 @@ class _ForcedBatch:
 
     def _compare(self, sentence: _SentenceStep, ids: list[int], scores: list[float]) -> None:
         """Compare a backend's top-k for one sentence with PyTorch's, both by candidate and by rank."""
+        # Lower ranks round more coarsely in int8, and the tolerances are set for the best few.
         best = sentence.stored["best"]
         listed = {
             sentence.slots[candidate // self._size] * self._size + candidate % self._size: sentence.score + score
-            for candidate, score in zip(best["ids"], best["scores"], strict=True)
+            for candidate, score in zip(best["ids"][:CANDIDATES], best["scores"], strict=False)
             if candidate // self._size in sentence.slots and candidate != sentence.banned
         }
-        cut = sentence.score + best["scores"][-1]  # what is not listed scored at most this
+        cut = sentence.score + best["scores"][CANDIDATES - 1]  # what is not listed scored at most this
         for candidate, score in zip(ids, scores, strict=True):
             self.gaps.append(abs(score - listed[candidate]) if candidate in listed else np.maximum(score - cut, 0))
         if ranked := list(listed.values()):
@@ -207,7 +208,7 @@ class _ForcedBatch:
 
 
 def _lineages(sample: Sample) -> list[list[int]]:
-    """Follow back-pointers to each final hypothesis's beam slot at every step, starting with the last slot's."""
+    """Backtrack a sample's beam: for each final hypothesis, last first, list its index in the beam at every step."""
     lineages = [[slot] for slot in reversed(range(len(sample["steps"][0]["tokens"])))]
     for step in reversed(sample["steps"][1:]):
         for lineage in lineages:

@@ -62,6 +62,7 @@ def test_a_fixture_has_shared_weights_in_every_part(architecture):
 def test_a_released_checkpoint_exports(checkpoint, tmp_path):
     export_bundle(checkpoint, tmp_path, "fp32")
     assert_translates_as_released(tmp_path, checkpoint.parent)
+    assert export_bundle(checkpoint, tmp_path, "int8").passed  # one of them is close to the tolerance
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

@@ -82,7 +82,7 @@ def measure(
 
         cuda_device = arguments.get("device_index", 0) if translator.backend in _CUDA_BACKENDS else None
         meter = PowerMeter(root, cuda_device)
-        # A slow backend gets no more lines at once than it could finish in the time, one by one.
+        # Cap the batch at the lines that the latency phase finished, so that a slow backend does not overrun.
         size = min(_BULK_LINES, len(latencies))
         sentences = 0
         tokens = 0

@@ -42,7 +42,7 @@ def build_engines(folder: Path, limits: Limits, cache_dir: Path | None = None, d
     store = EngineStore(bundle, load_library(gpu), gpu, cache_dir)
     engines = store.build_all(limits)
     if gpu:
-        # Only loading shows that an intact file is stale, and loading builds such a one again.
+        # Load the engines, which rebuilds any that passes its checksum but that TensorRT rejects.
         TensorRtBackend(bundle, store, gpu).close()
     if advice := bundle.export_again_advice().get("tensorrt"):
         logger.warning(advice)

@@ -31,7 +31,7 @@ class Finding:
 
     status: Literal["ok", "unavailable", "failed"]
     detail: str
-    gaps: dict[str, float | None] = field(default_factory=dict)  # from PyTorch, by what was run; None for NaN
+    gaps: dict[str, float | None] = field(default_factory=dict)  # largest difference from PyTorch; None for NaN
     traceback: str | None = None  # of an error that edgenmt did not expect
 
 
@@ -70,7 +70,7 @@ def examine(folder: Path | None, settings: BackendSettings) -> Diagnosis:
             checks["bundle"] = Finding("ok", f"{bundle.info.architecture}, {bundle.precision}; {files} checksums match")
         except BundleError as error:
             if not (folder / BUNDLE.index_file).exists():
-                raise  # a wrong path is the user's slip, and no finding
+                raise  # a wrong path is a usage error, not a failed check
             bundle = None
             checks["bundle"] = Finding("failed", str(error))
     checks |= {name: _examine_backend(name, bundle, settings) for name in BACKENDS}

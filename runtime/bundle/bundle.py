@@ -32,7 +32,7 @@ WEIGHT_SOURCES = {
     SINGLE_ENCODER_FILE: ENCODER_FILE,
 }
 
-# Up to version 2, the step was written for backends to fold a table of gates of up to this many values.
+# In formats 1 and 2, the decoder step relied on constant folding of embeddings @ gate weights, up to this size.
 _MAX_FOLDED_VALUES = 1 << 24
 
 Precision = Literal["fp32", "fp16", "int8"]

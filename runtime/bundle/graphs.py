@@ -181,7 +181,7 @@ def _encoder(step: list[Tensor], spells: bool) -> Graph:
 
 
 def _step(file: str, tensors: list[Tensor]) -> Graph:
-    """Declare a decoder step. It reorders the state itself, so the beam that it reads may be narrower than its own."""
+    """Declare a decoder step. It reorders the state itself, so its input state may have a narrower beam."""
     inputs, outputs = [], []
     for tensor in tensors:
         if tensor.role is Role.STATE:

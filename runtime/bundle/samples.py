@@ -21,7 +21,7 @@ class SampleStep(TypedDict):
     tokens: list[int]
     words: list[str]
     parents: list[int]
-    allowed: list[float]  # the log-probability of all but the padding token, which is banned
+    allowed: list[float]  # for each slot, the log of the total probability of all tokens but PAD, which is banned
     best: Ranking
 
 

@@ -201,7 +201,7 @@ def _replace_folder(new: Path, folder: Path) -> None:
             _recover_folder(folder)
     _sync(folder.parent)
     with suppress(OSError):
-        _backup_path(folder).rename(new)  # at once, so that half a folder is never there to be recovered
+        _backup_path(folder).rename(new)  # atomic, so that a half-deleted backup is never recovered
 
 
 def _recover_folder(folder: Path) -> None:

@@ -82,7 +82,7 @@ class _Token(NamedTuple):
 
 
 def escape_strays(source: str, deadline: Deadline) -> tuple[str, OffsetMap]:
-    """Escape each `<` or `&` of a page that starts no markup, since it could once a translation stands after it.
+    """Escape each literal `<` or `&` of a page, which could start a tag or entity once translated text follows it.
 
     Returns the escaped page, and the map from its offsets to those of `source`.
     """
@@ -98,7 +98,7 @@ def escape_strays(source: str, deadline: Deadline) -> tuple[str, OffsetMap]:
 
 
 def clean_html(source: str, deadline: Deadline) -> CleanText:
-    """Turn a page into normalised plain text: entities are decoded, line ends become spaces, and markup stand-ins."""
+    """Turn a page into normalised text: decode entities, turn line ends into spaces, and put stand-ins for markup."""
 
     def replacements() -> Iterator[Replacement]:
         for start, end, stand_in in _split_menus(source, deadline):
@@ -164,7 +164,7 @@ def _rest_of_tag(source: str, start: int, deadline: Deadline) -> tuple[str, int]
 
 
 def _stretches(source: str, deadline: Deadline) -> Iterator[_Stretch]:
-    """Yield a page's tokens, with each untranslated element joined into one stretch. An inline one reads as a word."""
+    """Yield (start, end, stand-in) for a page's tokens. An untranslated element is one item, masked if it is inline."""
     elements = _OpenElements()
     start = None  # of the untranslated run
     depth = 0

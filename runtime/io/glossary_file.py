@@ -51,7 +51,7 @@ def _find_terms(path: Path, rows: Sequence[Row], languages: tuple[str, str]) -> 
         header = rows[index]
         try:
             sources, targets = match_columns(path, top[index].cells, options)
-        except InputError:  # its remedies are flags of `train`
+        except InputError:  # its message suggests flags that only `train` has
             sources = targets = []
         if sources and targets and sources[0] != targets[0]:
             if skipped := [row.line for row in rows[:index] if sum(map(bool, row.cells)) > 1]:

@@ -42,7 +42,7 @@ def read_rows(lines: Iterator[str], path: Path, quotes: Quotes | Literal["by-row
     `quotes` says whether `"` encloses cells (`csv`) or is an ordinary character (`text`). `auto` decides once for the
     file. `by-row` decides for each row and allows uneven rows, which suits a glossary that was typed by hand.
     """
-    # An over-long text is for cleaning to count, and no reason to refuse the file.
+    # Let an over-long cell through, so that cleaning drops its pair and the file is not refused.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_CHARACTERS))
     sample = list(islice(lines, None if quotes == "by-row" else _SAMPLE_LINES))
     if not any(line.strip() for line in sample):
@@ -103,7 +103,7 @@ def _find_separator(sample: Sequence[str], path: Path, by_row: bool) -> str:
 
 
 def _read_tsv(lines: Iterator[str], path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Split TSV into rows. A quote is text, unless the lines from the first one on are quoted as by a spreadsheet."""
+    """Split TSV into rows. `"` is literal, unless the lines from the first quote on use spreadsheet quoting."""
     for number, line in enumerate(lines, 1):
         if '"' in line:
             sample = [line, *islice(lines, _QUOTING_SAMPLE_LINES)]

@@ -78,8 +78,8 @@ def _can_improve(
     finished: list[Finished], best_live: float, length: int, max_length: int, options: DecodingOptions
 ) -> bool:
     """Tell whether a sentence's best live hypothesis could still outrank a finished one that would be returned."""
-    # A log-probability only falls, so the maximum length gives a true bound. It is loose, so once a beam's worth of
-    # hypotheses have finished, a live one must be ahead as it stands.
+    # A log-probability only falls, so the maximum length gives a true bound. It is loose, so once `beam_size`
+    # hypotheses have finished, a live one is scored at its current length instead.
     horizon = length if len(finished) >= options.beam_size else max_length
     return bool(best_live / horizon**options.length_penalty > finished[options.num_hypotheses - 1].score)
 

@@ -75,7 +75,7 @@ class SearchState:
         self._beam_width = 1
 
     def start(self) -> BatchTopK:
-        """Run the first step, from BOS. Each sentence has one hypothesis, since a whole beam would be all alike."""
+        """Run the first step, from BOS. Each sentence has one hypothesis, since a full beam's would be identical."""
         batch = len(self.sentences)
         return self._stepper.step([BOS] * batch, [0] * batch, [0.0] * batch, self._no_spellings)
 
@@ -134,7 +134,7 @@ class SearchState:
 
 
 def _fill_gaps(rows: Sequence[int]) -> list[int]:
-    """Order the remaining rows so that the last ones fill the gaps of finished ones, and a backend moves the least."""
+    """Compact a batch: move its last unfinished rows into the finished ones' places, so that little state is copied."""
     staying = set(rows)
     beyond = [row for row in rows if row >= len(rows)]
     return [row if row in staying else beyond.pop() for row in range(len(rows))]

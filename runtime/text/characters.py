@@ -18,7 +18,7 @@ _PROSE_PUNCTUATION = ".,;:!?'\"-"
 _SIGNS = "#%&*/@\\_§¶†‡•‰′″[]{}"
 _JOINERS = "\u200c\u200d"
 _LEAST_SCRIPT_SHARE = 0.002  # of the letters in source tokens; below it, a script is a stray in the corpus
-_LEAST_ALPHABET = 16  # letters; fine-tuning adds a whole script with a tiny share
+_LEAST_ALPHABET = 16  # a script with this many distinct letters is known even if rare, as after fine-tuning
 _MAX_CACHED = 20_000
 
 

@@ -15,7 +15,7 @@ _USUAL_COPIES_WITHOUT_LETTERS = 8  # as in 1,000,000,000 or a row of dots
 def surplus_positions(tokens: Sequence[str], source: Sequence[str]) -> set[int]:
     """Return the positions of the tokens to remove from a translation that loops.
 
-    A phrase may follow itself twice, or as often as some phrase does in the source.
+    A phrase may occur twice in a row, or more often if the source repeats some phrase too.
     """
     if len(tokens) - len(set(tokens)) < _USUAL_COPIES:
         return set()

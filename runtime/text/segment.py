@@ -134,7 +134,7 @@ class Segmenter:
         return list(self._divide(parent, start, end, masking.is_continuation, masking.ending is not None, cut))
 
     def label_as_sentence(self, segment: SourceSegment) -> SourceSegment:
-        """Give a label a capital and a full stop. Any other segment, or a label with spans, is returned as it is."""
+        """Give a short UI label a capital and a full stop. Other segments, and labels with spans, stay as they are."""
         if not segment.is_label or segment.placeholders or (segment.masking and segment.masking.marks):
             return segment
         text = f"{segment.text[0].upper()}{segment.text[1:]}."
@@ -227,7 +227,7 @@ def _sentence_boundaries(text: str, start: int, end: int, language: str, deadlin
 def _run_sentencex(language: str, line: str) -> list[str]:
     try:
         return list(sentencex.segment(language, line))
-    except BaseException as error:  # a panic in its Rust is no Exception, and has no class to import
+    except BaseException as error:  # a Rust panic in sentencex is not an Exception, and has no importable class
         if type(error).__name__ != "PanicException":
             raise
         logger.warning(f"the sentence splitter failed on a line of {len(line):,} characters, so it goes in undivided")

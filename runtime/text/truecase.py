@@ -63,7 +63,7 @@ class Truecaser:
 
     @cached_property
     def _spellings(self) -> tuple[dict[str, str], dict[str, str]]:
-        """Two maps from a spelling that is no token to its most frequent whole-word token.
+        """Two maps from an out-of-vocabulary spelling to its most frequent whole-word token.
 
         The first has lowercase spellings, and the second also has those without accents.
         """
@@ -78,7 +78,7 @@ class Truecaser:
         return lowered, stripped
 
     def _rarity(self, word: str) -> tuple[bool, int, int]:
-        """Return a sort key that is lower for more frequent words: is it unknown, its tokens, and its rarest id."""
+        """Return a sort key that is lower for more frequent words: (is unknown, token count, highest token id)."""
         if self._words is not None:
             return word not in self._words, 1, 0
         ids = self._vocabulary.encode(word).ids

@@ -28,7 +28,7 @@ _MAX_SHIFT = 10  # lines
 _WINDOW = 100  # pairs
 _FEWEST_PAIRS = 20
 _LEAST_CORRELATION = 0.5
-_LEAST_LEAD = 0.3  # over the correlation of the pairs as they stand
+_LEAST_LEAD = 0.3  # by which the shifted correlation must exceed the unshifted one
 _STANDARD_ERRORS = 4  # in a short window, chance alone gives high correlations
 
 
@@ -134,7 +134,7 @@ def find_shift(sizes: NDArray[np.float32]) -> Shift | None:
     target = np.pad(np.log(sizes[:, 1]), _MAX_SHIFT, mode="mean")
     shifted = np.lib.stride_tricks.sliding_window_view(target, len(sizes))  # (distances, pairs)
     window = min(_WINDOW, len(sizes))
-    first = len(sizes) % window  # a shift lasts to the end of the file, so the odd pairs are skipped at the start
+    first = len(sizes) % window  # a shift lasts to the end of the file, so skip the remainder at the start
     sources = _standardize(source[first:], window)
     correlations = np.stack([(sources * _standardize(row[first:], window)).mean(axis=1) for row in shifted])
     least = np.maximum(correlations[_MAX_SHIFT] + _LEAST_LEAD, max(_LEAST_CORRELATION, _STANDARD_ERRORS / window**0.5))

@@ -95,7 +95,7 @@ def shuffled_indexes(count: int, rng: random.Random) -> Sequence[int]:
 def hold_out_dev(pairs: Corpus, seed: int) -> tuple[Corpus, Corpus]:
     """Split into training and dev pairs. All translations of one source stay together, so dev is really unseen."""
     hashes = np.fromiter((hash(pair.source) for pair in pairs), np.int64, len(pairs))
-    # Hashes differ from one process to the next, so sources are chosen by where they first stand.
+    # Hashes differ from one process to the next, so sources are chosen by their first occurrence.
     firsts = np.sort(np.unique(hashes, return_index=True)[1])
     if len(firsts) < 2:
         raise CorpusError("the corpus has only one sentence, so none is left for a dev set; give more text")

@@ -110,7 +110,7 @@ def _common_words(counts: Counter[str], size: int) -> list[str]:
     singletons = sum(count == 1 for count in counts.values())
     least = 1 if singletons > _MAX_UNKNOWN_SHARE * counts.total() else 2
     words = [word for word, count in counts.items() if count >= least and word not in PLACEHOLDERS]
-    # Ties go by spelling: the order of first sight would let a reader piece sentences together.
+    # Ties are alphabetical: first-occurrence order would leak the corpus's sentences.
     return sorted(words, key=lambda word: (-counts[word], word))[: size - len(RESERVED_TOKENS)]
 
 
@@ -130,7 +130,7 @@ def grow_model(model: Model, pairs: Sequence[Pair]) -> Model:
     weights = model.network.state_dict()
     for name, wanted in network.state_dict().items():
         if missing := len(wanted) - len(old := weights[name]):
-            # Like the old rows in size, but near none of them, so that what the model knows still wins.
+            # New rows are random, with the old rows' mean and deviation, so that known tokens still outscore them.
             weights[name] = torch.cat([old, old.mean(dim=0) + old.std(dim=0) * torch.randn(missing, *old.shape[1:])])
     network.load_state_dict(weights)
     return replace(model, tokenizer=tokenizer, network=network)

@@ -26,7 +26,7 @@ _WANTED = {
     str: "text in quotes",
     Path: "a path in quotes",
 }
-# Two ways to say one thing. A source of settings that uses one way also overrides the other.
+# Alternative settings. Giving either side, as a flag for example, also overrides the other from a lower priority.
 _ALTERNATIVES = (
     ({"src", "tgt"}, {"corpus"}),
     ({"dev_src", "dev_tgt"}, {"dev_corpus"}),

@@ -50,7 +50,7 @@ def find_run_to_resume(settings: TrainingSettings) -> RunRecord | None:
 
 
 def resumed_settings(settings: TrainingSettings, record: RunRecord, info: ModelInfo) -> TrainingSettings:
-    """Return the settings that a saved run continues with, refusing any change to what it learns."""
+    """Return the settings that a saved run continues with, refusing any change that affects training."""
     saved = parse_values(record.settings, settings.out / CHECKPOINT.index_file)
     # Giving the value that the run already has is no change, even if it came from a default.
     in_effect: dict[str, Any] = {name: preset_value(saved.get("preset"), name) for name in SPECS}

@@ -98,7 +98,7 @@ class TrainingSettings:
     )
     max_length_ratio: float = _setting(
         "Cleaning",
-        "Drop a pair if one side is this many times longer than the other; 0 keeps all.",
+        "Drop a pair if one side is over this many times as long as the other; 0 keeps all.",
         Bounds(lambda value: value == 0 or 1 < value < math.inf, "a number above 1, or 0 for no limit"),
         default=3.0,
     )
@@ -114,7 +114,7 @@ class TrainingSettings:
         "Model", "The most tokens in a vocabulary. Default: fitted to the corpus.", _between(13, 1_000_000)
     )
     max_word_length: int | None = _setting(
-        "Model", "With --arch char, a word's most characters, counting BOS and EOS.", _between(4, 256), fallback=32
+        "Model", "With --arch char, the maximum word length, with BOS and EOS.", _between(4, 256), fallback=32
     )
     init: Path | None = _setting("Fine-tuning", "A checkpoint to start from.", on_resume="same content")
     keep_vocabulary: bool = _setting("Fine-tuning", "Add no new tokens to the vocabulary of --init.", default=False)

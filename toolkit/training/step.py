@@ -76,7 +76,7 @@ class Updater:
         torch.autograd.backward(self._scaler.scale(loss / divisor))
         self._scaler.unscale_(self._scaled)
         norm = nn.utils.clip_grad_norm_(self._network.parameters(), self._config.max_gradient_norm)
-        # In fp16 an overflow only skips the step and halves the scale, until no scale is left.
+        # In fp16 an overflow only skips the step and halves the loss scale, until that falls to 1.
         if not norm.isfinite() and self._scaler.get_scale() <= 1:
             return None
         if norm.isfinite():

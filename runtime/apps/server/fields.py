@@ -17,7 +17,7 @@ from edgenmt.runtime.errors import InputError
 
 BODY_SECONDS = 30
 _MAX_FIELDS = 10_000
-# A client that sends all before it reads would get a reset in place of the reply, if its body were left unread.
+# An oversized body is drained up to this size. Otherwise the client would get a connection reset, not the reply.
 _MAX_DISCARDED_BYTES = 64_000_000
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
 _LIST_NAME = re.compile(r"q\[\d*\]")
@@ -38,7 +38,7 @@ async def read_fields(request: Request, max_bytes: int) -> dict[str, object]:
         return fields
     if kind.startswith("multipart/form-data"):
         return fields | await _multipart(request, body)
-    # curl calls everything a form, and fetch() calls everything plain text.
+    # Content-Type is unreliable: curl defaults to a form, and fetch() to plain text.
     return fields | (_json(body) if "json" in kind or _JSON_START.match(body) else _urlencoded(body))
 
 

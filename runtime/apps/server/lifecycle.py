@@ -61,7 +61,7 @@ def run_server(bundles: Sequence[Path], settings: ServerSettings, arguments: Map
         if not (is_loopback or settings.api_key):
             logger.warning("anyone who can reach this machine can use the server; to limit that, give --api-key")
         scheduler = stack.enter_context(closing(Scheduler(settings.workers, settings.max_queue)))
-        logging.getLogger("python_multipart").disabled = True  # these quote bytes of a malformed body
+        logging.getLogger("python_multipart").disabled = True  # its messages quote bytes of a malformed body
         logging.getLogger("python_multipart.multipart").disabled = True
         config = uvicorn.Config(
             make_app(models, scheduler, settings, is_loopback),

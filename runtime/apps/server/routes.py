@@ -45,7 +45,7 @@ def make_app(models: Models, scheduler: Scheduler, settings: ServerSettings, is_
         Route("/translate", partial(translation.answer, with_attention=False), methods=["POST"]),
         Route(
             "/translate/", partial(translation.answer, with_attention=False), methods=["POST"]
-        ),  # few clients follow a 307
+        ),  # served directly, since few clients follow the 307 redirect to /translate
         Route("/page/translate", partial(translation.answer, with_attention=True), methods=["POST"]),
         Route("/languages", _static(json.dumps(models.languages()).encode()), methods=["GET", "POST"]),
         Route("/health", _static(b'{"status":"ok"}')),

@@ -15,7 +15,7 @@ from edgenmt.runtime.translator import Translator
 
 # Some 60 sentences, or a tenth of a second. It bounds a batch, and so the wait behind one.
 _SHORT_CHARACTERS = 2000
-_TEXT_CHARACTERS = 10  # what a text costs besides its characters
+_TEXT_CHARACTERS = 10  # the fixed overhead of a text, counted in characters
 _LONG_QUEUE_SHARE = 16
 
 Outcome = list[Translation] | Exception
@@ -73,7 +73,7 @@ class _WorkerPool:
     def __init__(self, workers: int, max_queue: int) -> None:
         self._waiting: deque[Job] = deque()
         self._max_queue = max_queue
-        # A stack, since the thread that ran last is likeliest to have a warm cache. One pool would take turns.
+        # Idle threads are reused last in, first out, for a warm CPU cache. A shared pool would rotate through them.
         self._workers = [ThreadPoolExecutor(1) for _ in range(workers)]
         self._idle = self._workers.copy()
         self._jobs_running = 0
@@ -83,11 +83,11 @@ class _WorkerPool:
         if len(self._waiting) >= self._max_queue + len(self._idle):
             raise HTTPException(429, "too many requests are waiting; try again shortly")
         self._waiting.append(job)
-        # After the other requests that were read in this turn of the loop.
+        # Dispatch after this iteration of the event loop, so that requests which arrived together share a batch.
         job.future.get_loop().call_soon(self._dispatch)
 
     def remove(self, job: Job) -> None:
-        with suppress(ValueError):  # it has begun
+        with suppress(ValueError):  # the job is already running
             self._waiting.remove(job)
 
     def close(self) -> None:

@@ -8,7 +8,7 @@ from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.options import MAX_BEAM_SIZE, MAX_TEXT_CHARACTERS, require_whole
 
 _ORIGIN = re.compile(r"\*|null|[a-z][a-z0-9+.-]*://[^\s/?#*A-Z]+")
-_MOST_DEFAULT_THREADS = 4  # Python's share of the work does not divide, so more gain little
+_MOST_DEFAULT_THREADS = 4  # the Python part of the work holds the GIL, so more threads gain little
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ class CpuBackend(Backend):
         graphs = bundle.graphs
         self._encoder = load(graphs.encoder)
         self._char_step = load(graphs.char_step) if graphs.char_step else None
-        # A step's matmuls are too small to divide, so each thread takes a batch of its own.
+        # A step's matmuls are too small to parallelise, so each thread takes a batch of its own.
         self._threads = threads
         self._shortlist = None
         if shortlist is None:

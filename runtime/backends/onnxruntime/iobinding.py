@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from edgenmt.runtime.backends.base import Backend
-from edgenmt.runtime.backends.masking import MaskedDecoding
 from edgenmt.runtime.backends.onnxruntime.sessions import (
     GraphSession,
     OpenSession,
@@ -16,6 +15,7 @@ from edgenmt.runtime.backends.onnxruntime.sessions import (
     load_graph,
     one_line_errors,
 )
+from edgenmt.runtime.backends.padding import PaddedDecoding
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.bundle.graphs import Arrays, Graph, encoder_uploads
 from edgenmt.runtime.text.tokenizer import TokenBatch
@@ -35,12 +35,12 @@ class GpuBackend(Backend):
         self._lock = threading.Lock()
 
     @contextmanager
-    def decode(self, source: TokenBatch, beam_size: int) -> Iterator[MaskedDecoding]:
+    def decode(self, source: TokenBatch, beam_size: int) -> Iterator[PaddedDecoding]:
         with self._lock:
             encoded: Resident = {}
             self.encoder.run(encoder_uploads(source), encoded)
             steps = SessionSteps(self.step, self.char_step, encoded)
-            yield MaskedDecoding(self.step.graph, steps, source, len(source.lengths), beam_size)
+            yield PaddedDecoding(self.step.graph, steps, source, len(source.lengths), beam_size)
 
 
 class _GpuSession(GraphSession):

@@ -45,7 +45,7 @@ class GraphSession:
 
 
 class SessionSpelling:
-    """Runs a `char` model's character decoder on ONNX Runtime, and holds its state. Others have no `char_step`."""
+    """Runs a `char` model's character decoder on ONNX Runtime, and holds its state. Only `char` has `char_step`."""
 
     def __init__(self, char_step: GraphSession | None) -> None:
         self._char_step = char_step
@@ -93,7 +93,7 @@ def load_graph(bundle: Bundle, name: str, open_session: OpenSession) -> Session:
 
 
 def direct_run(session: Session) -> Callable[[list[str], dict[str, Any], None], list[Any]]:
-    """Return a session's `run` without its argument checks in Python, which cost a single sentence a tenth."""
+    """Return a session's `run` without its Python argument checks, which add a tenth to one sentence's latency."""
     run: Callable[[list[str], dict[str, Any], None], list[Any]] = getattr(session, "_sess", session).run
     return run
 

@@ -105,7 +105,7 @@ class ShortlistedSteps(CpuSteps):
         self._ids = ids.ravel()
         self._ids_per_sentence = beam * ids.shape[2]
         self._padding = None if own.all() else (self._tokens == PAD)[:, None] * np.float32(BANNED)
-        self._sentences = np.arange(batch, dtype=np.int32)[:, None]  # of each row; finished ones stay in the tables
+        self._sentences = np.arange(batch, dtype=np.int32)[:, None]  # each batch row's sentence in the tables
         self._size = shortlist.size
         self._columns: Ints | None = None
         self._last_banned: Ints | None = None
@@ -114,7 +114,7 @@ class ShortlistedSteps(CpuSteps):
     def step(self, uploads: Arrays, with_requested: bool) -> Arrays:
         uploads = uploads.copy()
         banned = uploads.pop("banned")
-        if banned is not self._last_banned:  # most steps have the last one's bans
+        if banned is not self._last_banned:  # bans seldom change between steps
             self._last_banned = banned
             self._mask = self._column_mask(banned)
         uploads["column_mask"] = self._mask
@@ -141,7 +141,7 @@ class ShortlistedSteps(CpuSteps):
         return mask
 
     def _as_columns(self, banned: Ints) -> Ints:
-        if banned.max() < len(RESERVED_TOKENS):  # these are their own columns
+        if banned.max() < len(RESERVED_TOKENS):  # a reserved token's column equals its id
             return banned
         if self._columns is None:
             self._columns = np.zeros((len(self._tokens), self._size), np.int32)

@@ -1,6 +1,6 @@
 """The CPU's fast path for a single sentence, which decodes over its shortlist.
 
-Each step's weights push all other code out of the cache, so even a small NumPy call costs microseconds here. Tensors
+Each step's weights evict all other code from the CPU cache, so even a small NumPy call costs microseconds here. Tensors
 therefore stay bound to fixed buffers, which `struct` reads and writes.
 """
 
@@ -22,7 +22,7 @@ from edgenmt.runtime.bundle.graphs import BANNED, Arrays
 from edgenmt.runtime.text.reserved import EOS, RESERVED_TOKENS, UNK
 from edgenmt.runtime.text.tokenizer import Sentence, Tokenizer
 
-# Past these, a step's fixed costs no longer matter.
+# The fast path's size limits. Beyond them, the overhead that it saves is negligible.
 MAX_BEAM = 16
 MAX_TOKENS = 200
 _TYPES = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16, "tensor(float)": np.float32}
@@ -39,7 +39,7 @@ class BoundStep(NamedTuple):
     """A decoder step's graph, bound to input and output buffers for one source length and beam size."""
 
     binding: Any
-    run: Any  # with `bound`, `run_with_iobinding` without its checks in Python
+    run: Any  # the native `run_with_iobinding`, which takes `bound` and skips Python's argument checks
     bound: Any
     write: Any  # packs into `inputs`
     read: Any  # unpacks `outputs`: columns, scores, and attention as bytes
@@ -199,7 +199,7 @@ class _Stepper(SessionSpelling):
 
 
 class _GreedyStepper(_Stepper):
-    """Runs greedy steps for one sentence, several ahead of the search, since each reads the best token of the last."""
+    """Decodes one sentence greedily, several steps ahead of the search, since a step needs only the last argmax."""
 
     _ahead: Sequence[tuple[int, float]] = ()
 
@@ -225,7 +225,7 @@ class _GreedyStepper(_Stepper):
             found.append((token, score))
             if is_first:
                 is_first, self._buffers.mask[EOS] = False, 0.0
-            if token in (EOS, UNK):  # an unknown word may be spelled, and then that is what is read
+            if token in (EOS, UNK):  # after `<unk>`, the next step may have to read a spelled word
                 break
         self._ahead = found
 

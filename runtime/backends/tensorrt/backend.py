@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from edgenmt.runtime.backends.base import Backend, BatchShape, Capacity
-from edgenmt.runtime.backends.masking import MaskedDecoding
+from edgenmt.runtime.backends.padding import PaddedDecoding
 from edgenmt.runtime.backends.tensorrt.cache import EngineStore
 from edgenmt.runtime.backends.tensorrt.driver import Device, Gpu
 from edgenmt.runtime.backends.tensorrt.runner import Runner
@@ -40,12 +40,12 @@ class TensorRtBackend(Backend):
         return [BatchShape(bucket.batch, bucket.beam, bucket.source) for bucket in self._limits.buckets()]
 
     @contextmanager
-    def decode(self, source: TokenBatch, beam_size: int) -> Iterator[MaskedDecoding]:
+    def decode(self, source: TokenBatch, beam_size: int) -> Iterator[PaddedDecoding]:
         limits = self._limits.for_beam(beam_size)
         bucket = limits.bucket(len(source.ids), beam_size, source.ids.shape[1])
         with self._reserve(limits) as runner:
             runner.encode(encoder_uploads(source), bucket)
-            yield MaskedDecoding(self._bundle.graphs.step, runner, source, bucket.batch, bucket.beam)
+            yield PaddedDecoding(self._bundle.graphs.step, runner, source, bucket.batch, bucket.beam)
 
     def warmup(self) -> None:
         """Run the engines once at every fixed shape, so that their CUDA graphs are captured."""

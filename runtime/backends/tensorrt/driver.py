@@ -107,7 +107,7 @@ class Device:
         _call(self._cuda.cuMemcpyDtoDAsync, target, source, size, self._stream)
 
     def spread(self, target: int, source: int, rows: int, row_size: int, pitch: int) -> None:
-        """Copy adjacent rows of device memory to places that are `pitch` bytes apart."""
+        """Do a strided device copy: contiguous rows go to addresses that are `pitch` bytes apart."""
         copy = self._cuda.CUDA_MEMCPY2D()
         copy.srcMemoryType = copy.dstMemoryType = self._cuda.CUmemorytype.CU_MEMORYTYPE_DEVICE
         copy.srcDevice = source

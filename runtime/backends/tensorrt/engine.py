@@ -114,7 +114,7 @@ class ExecutionContext:
         self._inputs, self._upload_size = self._place(tensors.uploads, engine.uploads)
         self._outputs, self._download_size = self._place(tensors.downloads, engine.downloads)
         self._on_request, self._request_size = self._place(tensors.on_request, engine.on_request)
-        # An engine may not write where it reads, and swapping two buffers would need a second graph.
+        # An engine may not write where it reads, and swapping two buffers would need a second CUDA graph.
         self._carried = [
             (engine.resident[name], engine.resident[next_name(name)], engine.size(name, tensors.resident_inputs[name]))
             for name in (tensor.name for tensor in graph.inputs_of(Role.STATE))
@@ -180,7 +180,7 @@ class ExecutionContext:
         for name, address in (self._addresses | on_host).items():
             if not self._context.set_tensor_address(name, address):
                 raise library.failure(f"bind {name}")
-        # The buffers were sized from the documented shapes; a larger output would overwrite its neighbour.
+        # The buffers were sized from the declared shapes; a larger output would overwrite its neighbour.
         for name, shape in (tensors.resident_outputs | tensors.downloads | tensors.on_request).items():
             if (actual := tuple(self._context.get_tensor_shape(name))) != shape:
                 raise library.failure(f"run this engine, whose {name} has the shape {actual} and not {shape}")

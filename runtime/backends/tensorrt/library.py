@@ -52,7 +52,7 @@ class Library:
 def require_library() -> str:
     """Return the name of the installed TensorRT module without importing it, which is slow. Raises if there is none."""
     for name in _MODULES:
-        if (spec := find_spec(name)) and spec.origin:  # a mere folder of that name has none
+        if (spec := find_spec(name)) and spec.origin:  # a mere folder of that name has no origin
             return name
     raise MissingExtraError(
         f"TensorRT is not installed; {install_command('tensorrt')} "

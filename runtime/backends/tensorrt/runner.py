@@ -82,7 +82,7 @@ class Runner:
 
     def _context_for(self, graph: Graph, bucket: Bucket) -> ExecutionContext:
         if (graph.file, bucket) not in self._contexts:
-            # The encoder's LSTM becomes a loop, which TensorRT may not let be captured.
+            # The encoder's LSTM becomes a loop, which may not be capturable as a CUDA graph.
             capture = graph is not self._graphs.encoder
             tensors = self._shapes.tensors(graph, bucket)
             context = ExecutionContext(self.engines[graph.file], graph, tensors, self._activations, capture)

@@ -12,7 +12,7 @@ from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.options import DEFAULT_BEAM_SIZE, MAX_BEAM_SIZE, require_whole
 from edgenmt.runtime.text.segment import MAX_SOURCE_TOKENS
 
-# Each shape costs a context and a CUDA graph, and each gap between two costs padding.
+# Bucket sizes. Each bucket costs an execution context and a CUDA graph, and fewer buckets mean more padding.
 _BATCHES = (1, 8, 32)
 _BEAMS = (1, DEFAULT_BEAM_SIZE)
 _SOURCES = (16, 48)

@@ -43,7 +43,7 @@ class SpanDetector:
     glossary: Glossary | None
 
     def is_plain(self, text: str) -> bool:
-        """Tell quickly whether a text is normalised and has no span or word in capitals, like most sentences."""
+        """Tell quickly whether a text is already normalised, with nothing to protect and no all-capital word."""
         return (
             len(text) <= _LONGEST_PLAIN_TEXT
             and self.characters.ordinary.issuperset(text)
@@ -68,7 +68,7 @@ class SpanDetector:
         return spans
 
     def _find_raw(self, text: str, classes: str, deadline: Deadline) -> Iterator[Span]:
-        """Yield the pattern matches, and the unreadable characters between them."""
+        """Yield the pattern matches and, between them, spans for characters that the model does not know."""
         position = 0
         for span in find_patterns(text, self._is_abbreviation, deadline):
             yield from self._find_unreadable(text, classes, position, span.start, deadline)
@@ -113,9 +113,9 @@ class SpanDetector:
         return all(self.characters[ord(unicodedata.normalize("NFD", letter)[0])] == "a" for letter in word.lower())
 
     def _collapse_crowds(self, text: str, classes: str, spans: Iterable[Span]) -> list[Span]:
-        """List the spans, with the tail of any very long run that has no word between its spans joined into one break.
+        """List the spans. Where very many follow each other with no word between, merge the excess into one `break`.
 
-        Nothing there goes to the model, and an object for each of a million brackets would dwarf the text itself.
+        The model never reads that text, and an object for each of a million brackets would dwarf the text itself.
         """
         listed: list[Span] = []
         in_a_row = 0
@@ -265,7 +265,7 @@ def _slash_and_name(tag: str) -> tuple[str, str]:
 
 
 def _reclassify_tag(text: str, tag: Span) -> None:
-    """Make a block tag a sentence break, and an unknown unpaired one such as `<name>` a code that reads as a word."""
+    """Turn a block tag into a sentence break, and an unknown unpaired tag such as `<name>` into a placeholder."""
     typed = text[tag.start : tag.end]
     slash, name = _slash_and_name(typed)
     stands_apart = not (text[tag.start - 1 : tag.start].isalnum() or text[tag.end : tag.end + 1].isalnum())

@@ -86,7 +86,7 @@ class Masker:
 
 
 def replace_terms(clean: CleanText, start: int, end: int, spans: Sequence[Span]) -> str:
-    """Translate a stretch that has no word for the model: its glossary terms are replaced, and the rest is copied."""
+    """Translate text that needs no model: its glossary terms are replaced, and the rest is copied."""
     text = ""
     for span in spans:
         term = _output_text(clean, span)

@@ -54,7 +54,7 @@ def _split_words(surfaces: Sequence[str], attention: Floats, ends_in_punctuation
 
 
 def _best_cut(words: Sequence[TargetWord], token: int, low: int, high: int) -> int:
-    """Choose the word position, from `low` to `high`, that corresponds to the place before a source token.
+    """Align the gap before a source token with a gap between target words, from position `low` to `high`.
 
     It best separates the words that attend to earlier source tokens from the words that attend to the rest.
     """
@@ -80,11 +80,11 @@ class PlacedMark(NamedTuple):
 def _place_marks(
     words: Sequence[TargetWord], marks: Sequence[Mark], indexes: range, target: range, source: range
 ) -> Iterator[PlacedMark]:
-    """Place the marks at `indexes`, which stood among the `source` tokens, among the `target` words, in output order.
+    """Reinsert the tags and symbols at `indexes`, taken from the `source` token range, into the `target` word range.
 
-    Unpaired marks keep their order. Each pair encloses the best run of words that no sibling has taken, and the marks
-    nested in it are then placed there. An unpaired tag may have its partner in another sentence, so it is a barrier
-    that no pair crosses.
+    They are yielded in output order, and unpaired ones keep their order. Each pair encloses the best run of words that
+    no sibling has taken, and the marks nested in it are then placed there. An unpaired tag may have its partner in
+    another sentence, so it is a barrier that no pair crosses.
     """
     # For each placed mark: its zone (even between two barriers, odd for a barrier), first word, end and index.
     taken: list[tuple[int, int, int, int]] = []
@@ -98,7 +98,7 @@ def _place_marks(
             pairs.append((len(barriers) - 1, index, range(mark.token, marks[mark.partner].token)))
         else:
             if mark.token > source.start:
-                low = min(max(cut, target.start + 1), target.stop)  # something stood before it
+                low = min(max(cut, target.start + 1), target.stop)  # it was not first in the source
                 cut = target.stop if mark.token >= source.stop else _best_cut(words, mark.token, low, target.stop)
             taken.append((2 * (len(barriers) - 1) + mark.is_tag, cut, cut, index))
             barriers += [cut] * mark.is_tag
@@ -123,7 +123,7 @@ def _place_marks(
 
 
 def _best_stretch(words: Sequence[TargetWord], inside: range, gaps: list[range], is_whole: bool) -> tuple[int, int]:
-    """Return the start and end of the run of words, within one gap, that attends most to the source tokens `inside`."""
+    """Return the start and end of the target words, within one of `gaps`, that best align with the tokens `inside`."""
     widest = max(gaps, key=len)
     if not inside or not widest:
         cut = _best_cut(words, inside.start, widest.start, widest.stop)
@@ -243,7 +243,7 @@ def _separate_from_spans(words: list[TargetWord]) -> list[TargetWord]:
 
 
 def _fix_ends(words: list[TargetWord], masking: Masking, truecaser: Truecaser, source_tokens: int) -> None:
-    """Undo the capital and closing punctuation that the model gives a part of a sentence.
+    """Remove the initial capital and final punctuation from the translation of a sentence fragment.
 
     Closing punctuation is also dropped if the source ended in a span, since a full stop could spoil a URL.
     """

@@ -35,7 +35,7 @@ class Placeholder(NamedTuple):
     text: str
     token: int
     is_number: bool
-    takes_capital: bool  # if it comes to start the sentence
+    takes_capital: bool  # capitalise it if it starts the translated sentence
 
 
 class Mark(NamedTuple):

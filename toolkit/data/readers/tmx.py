@@ -106,7 +106,7 @@ def _read_units(chunks: Iterable[str], path: Path) -> Iterator[Unit]:
 
 
 def _code_as_text(code: str, kind: str) -> str:
-    """What stands for a standalone code: a placeholder such as `%s` itself, an entity's character, or a mark."""
+    """Convert a TMX inline code to text: keep `%s` and the like, decode an entity, and leave a marker for markup."""
     character = html.unescape(code) if re.fullmatch(r"&#?\w+;", code) else code
     if _SOFT_HYPHEN_CODE.fullmatch(character):
         return ""

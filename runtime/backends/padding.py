@@ -11,7 +11,7 @@ from edgenmt.runtime.bundle.graphs import Arrays, Graph, Role, Tensor
 from edgenmt.runtime.text.tokenizer import TokenBatch
 
 
-class MaskedDecoding:
+class PaddedDecoding:
     """Pads each decoder step's inputs to a fixed GPU batch, and picks the live sentences out of its outputs.
 
     Finished sentences and unused beam slots are computed and ignored, since moving their state would cost more. `batch`
