@@ -16,7 +16,7 @@ from edgenmt.runtime.io.text_files import excerpt, inner_suffix
 from edgenmt.runtime.languages import best_matches, find_language, known_language, name_words, primary_language
 from edgenmt.runtime.text.normalize import normalize
 
-HEADER_WITHIN = 20  # rows
+_HEADER_WITHIN = 20  # rows
 LANGUAGE_FLAGS = ("--src-lang", "--tgt-lang")
 _LONGEST_NAME = 50
 _MOST_LISTED = 12
@@ -71,7 +71,8 @@ def parse_label(name: str, expected: tuple[str | None, ...] = ()) -> Label:
         return Label(None, side)
     if language := find_language(rest, expected):
         return Label(language, side)
-    return parse_label(name.partition("(")[0], expected) if "(" in name else Label()
+    head, *region = re.split(r"[(\[]| [-–] ", name, maxsplit=1)
+    return parse_label(head, expected) if region else Label()
 
 
 def language_from_suffix(path: Path) -> str | None:
@@ -84,7 +85,7 @@ def language_from_suffix(path: Path) -> str | None:
 
 def find_header(sample: Sequence[Row], options: ReadOptions) -> int | None:
     """The index of the header among a table's first rows: the row that names two languages, or else the two sides."""
-    rows = sample[:HEADER_WITHIN]
+    rows = sample[:_HEADER_WITHIN]
     if options.column_names:
         return next((index for index, row in enumerate(rows) if find_named(row.cells, options.column_names)), None)
     width = usual_width(len(row.cells) for row in sample)
@@ -116,7 +117,7 @@ def _may_be_name(cell: str, is_doubtful: bool) -> bool:
 
 def find_code_columns(sample: Sequence[Row]) -> list[int]:
     """The columns that give each row's languages beside its two texts, as in `eng⇥spa⇥Hello⇥Hola`."""
-    rows = [row.cells for row in sample[:HEADER_WITHIN] if len(row.cells) >= 4]
+    rows = [row.cells for row in sample[:_HEADER_WITHIN] if len(row.cells) >= 4]
     counts = Counter(
         column
         for cells in rows

@@ -161,6 +161,7 @@ def _parse(lines: Iterable[str], separator: str, first: int, path: Path) -> Iter
 def _parse_or_split(lines: Sequence[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     """Split each row by CSV's quoting rules where it obeys them, and otherwise take its quotes as text."""
     tight = [re.sub(f'" +(?={re.escape(separator)})', '"', line) for line in lines]
+    all_quoted = re.compile(f"{_QUOTED}(?:{re.escape(separator)} *{_QUOTED})+")
     start = 0
     while start < len(lines):
         remaining = _for_csv(tight[index] for index in range(start, len(lines)))
@@ -172,6 +173,8 @@ def _parse_or_split(lines: Sequence[str], separator: str) -> Iterator[tuple[int,
         # Lines that are each a whole row were joined by two unrelated quotes, such as an inch mark.
         counts = [line.count(separator) for line in lines[start : start + reader.line_num] if line.strip()]
         joins_rows = len(counts) > 1 and min(counts) >= max(1, len(cells) - 1)
+        if joins_rows and all_quoted.fullmatch("\n".join(tight[start : start + reader.line_num])):
+            joins_rows = False
         joins_cells = len(cells) == 1 and "\t" in cells[0]
         is_text = not cells or joins_rows or joins_cells
         yield start + 1, lines[start].split(separator) if is_text else cells

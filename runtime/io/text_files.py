@@ -27,6 +27,7 @@ _NOT_TEXT = {
     b"SQLite format 3\0": "is a database; export the translation memory as TMX",
 }
 _NOT_ASCII = re.compile(rb"[\0\x80-\xff]")  # NUL is half of most characters in UTF-16
+_XML_DECLARATION = re.compile(rb"\s*<\?xml[^>]*encoding[^>]*>")
 _CERTAIN_ENCODINGS = ("utf-8", "UTF-8-SIG", "UTF-16", "UTF-32")  # valid UTF-8, or a byte order mark
 # chardet scores a few words almost alike in all Latin code pages, so the most common one wins a near tie.
 _PRIOR = {"Windows-1252": 0.02}
@@ -46,15 +47,15 @@ def open_file_or_pipe(path: Path | None) -> io.BufferedReader:
         raise InputError(f"cannot read {path}: {error.strerror}; give the path of a text file") from error
 
 
-def read_text(path: Path, encoding: str | None = None) -> Iterator[str]:
+def read_text(path: Path, encoding: str | None = None, unless_unicode: bool = False) -> Iterator[str]:
     """Yield a file's text in chunks."""
     with open_file_or_pipe(path) as stream:
-        yield from decode_stream(stream, str(path), encoding)
+        yield from decode_stream(stream, str(path), encoding, unless_unicode)
 
 
-def iter_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+def iter_lines(path: Path, encoding: str | None = None, unless_unicode: bool = False) -> Iterator[str]:
     """Yield a file's lines without their ends."""
-    return chain.from_iterable(split_lines(read_text(path, encoding), str(path)))
+    return chain.from_iterable(split_lines(read_text(path, encoding, unless_unicode), str(path)))
 
 
 def read_lines(path: Path, encoding: str | None = None) -> list[str]:
@@ -95,22 +96,34 @@ def read_aligned_lines(first: Path, second: Path, encoding: str | None = None) -
     return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
 
-def decode_stream(stream: io.BufferedReader, name: str, encoding: str | None = None) -> Iterator[str]:
+def decode_stream(
+    stream: io.BufferedReader, name: str, encoding: str | None = None, unless_unicode: bool = False
+) -> Iterator[str]:
     """Yield a stream's text as its bytes arrive, and raise at the first byte that does not fit the encoding.
 
-    Without `encoding`, chardet chooses one when the first line that is not plain ASCII has arrived.
+    Without `encoding`, chardet chooses one when the first line that is not plain ASCII has arrived. With
+    `unless_unicode`, `encoding` replaces only chardet's guesses, and not its certainty that the text is Unicode.
     """
-    if encoding:
-        require_encoding(encoding)
+    if given := encoding:
+        require_encoding(given)
+    encoding = None if unless_unicode else given
     decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
+    declaration = b""
     line = 1
     at_start = True
     chunks = _read_chunks(stream, name)
     for chunk in chain(chunks, [b""]):
+        if at_start and (match := _XML_DECLARATION.match(chunk)):
+            declaration = match[0]
+        is_guess = False
         if not encoding and (first := _NOT_ASCII.search(chunk)):
             while b"\n" not in chunk[first.start() :] and len(chunk) <= _CHUNK_BYTES and (more := next(chunks, b"")):
                 chunk += more
-            if not (encoding := _detect_encoding(chunk, name)):
+            encoding = _detect_encoding(declaration + chunk)
+            if encoding not in _CERTAIN_ENCODINGS:
+                is_guess = not given
+                encoding = given or encoding
+            if not encoding:
                 raise _not_text(name, line + chunk.count(b"\n", 0, first.start()))
             decoder = codecs.getincrementaldecoder(encoding)()
         try:
@@ -124,6 +137,9 @@ def decode_stream(stream: io.BufferedReader, name: str, encoding: str | None = N
             ) from None
         if "\0" in text:
             raise _not_text(name, line + text.count("\n", 0, text.index("\0")))
+        if encoding and is_guess:
+            shown = encoding.upper() if encoding.islower() else encoding
+            logger.warning(f"{name} is read as {shown}; if that is wrong, give --encoding or save it as UTF-8")
         line += text.count("\n")
         yield text.removeprefix("\ufeff") if at_start else text
         at_start = at_start and not text
@@ -143,21 +159,18 @@ def require_encoding(encoding: str) -> None:
         ) from None
 
 
-def _detect_encoding(sample: bytes, name: str) -> str | None:
-    """Ask chardet for the encoding of a stream's bytes, which is None for binary data, and log any guess."""
+def _detect_encoding(sample: bytes) -> str | None:
+    """Ask chardet for the encoding of some bytes. It gives None for binary data, and obeys an XML declaration."""
     import chardet
 
-    # The DOS, Macintosh and mainframe code pages are left out, because short Western texts are mistaken for them.
-    eras = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
+    # Short Western texts are mistaken for DOS, Macintosh and mainframe code pages, so those must be declared.
+    era = chardet.EncodingEra
+    eras = era.ALL if _XML_DECLARATION.match(sample) else era.MODERN_WEB | era.LEGACY_ISO
     # A byte beyond `max_bytes` tells chardet that the sample may end in the middle of a character.
     guesses = chardet.detect_all(
         sample + b" ", max_bytes=len(sample), encoding_era=eras, prefer_superset=True, ignore_threshold=True
     )
-    encoding = max(guesses, key=lambda guess: guess["confidence"] + _PRIOR.get(guess["encoding"] or "", 0))["encoding"]
-    if encoding and encoding not in _CERTAIN_ENCODINGS:
-        shown = encoding.upper() if encoding.islower() else encoding
-        logger.warning(f"{name} is read as {shown}; if that is wrong, give --encoding or save it as UTF-8")
-    return encoding
+    return max(guesses, key=lambda guess: guess["confidence"] + _PRIOR.get(guess["encoding"] or "", 0))["encoding"]
 
 
 def _read_chunks(stream: io.BufferedReader, name: str) -> Iterator[bytes]:

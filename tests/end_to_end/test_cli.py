@@ -156,8 +156,9 @@ def test_a_long_file_shows_progress_on_a_terminal(int8_starter_bundle, tmp_path)
     os.close(screen), os.close(terminal)
 
 
-def test_a_glossary_and_an_encoding_are_used(int8_starter_bundle, tmp_path):
-    (tmp_path / "terms").write_text("válvula;valve\n", encoding="mac_roman")
+@pytest.mark.parametrize("glossary_encoding", ["utf-8", "utf-16", "mac_roman"])
+def test_a_glossary_and_an_encoding_are_used(int8_starter_bundle, tmp_path, glossary_encoding):
+    (tmp_path / "terms").write_text("válvula;valve\n", encoding=glossary_encoding)
     (tmp_path / "text").write_text("La válvula está rota.\n", encoding="mac_roman")
     flags = ["--glossary", "terms", "--input", "text", "--encoding", "mac_roman", "--format", "jsonl"]
     result = json.loads(edgenmt("translate", int8_starter_bundle, *flags, cwd=tmp_path).stdout)

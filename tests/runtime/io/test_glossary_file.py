@@ -54,6 +54,8 @@ def test_a_file_that_cannot_be_used_is_refused_with_its_line(tmp_path, content, 
         ("Catalan", "English"),
         ("Català", "Anglès"),
         ("Catalan (Spain)", "English (US)"),
+        ("Catalan - Spain", "English - US"),
+        ("Catalan [ca]", "English [en]"),
         ("cat", "eng"),
         ("ca_ES", "EN-gb"),
         ("Translation", "Term"),
@@ -73,13 +75,49 @@ def test_any_code_of_the_model_matches_any_name_in_the_header(tmp_path, header, 
     assert read(tmp_path, f"{header}\nvalve\tválvula", languages) == {"válvula": "valve"}
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,source,en\n1,válvula,valve",
+        "No,Spanish,translation\n1,válvula,valve",
+        "term,French,English\nválvula,vanne,valve",
+        "source,target,fr,de\nválvula,valve,vanne,Ventil",
+        "en-GB,es-ES\nvalve,válvula",
+    ],
+)
+def test_a_header_may_mix_sides_with_languages_and_their_variants(tmp_path, content):
+    assert read(tmp_path, content, ("es-MX", "en-US")) == {"válvula": "valve"}
+
+
+@pytest.mark.parametrize(
+    "first", ["Inglés,Castellano", "Término en inglés,Término en español", "inglés llano,plain English"]
+)
+def test_a_first_row_that_seems_to_reverse_the_languages_gets_a_warning(tmp_path, first, caplog):
+    read(tmp_path, f"{first}\nvalve,válvula")
+    assert ("the other way round" in caplog.text) == (first != "inglés llano,plain English")
+
+
+def test_names_of_languages_far_down_are_terms(tmp_path):
+    terms = {"uno": "one", "dos": "two", "tres": "three", "cuatro": "four", "español": "English"}
+    assert read(tmp_path, "\n".join(map("\t".join, terms.items()))) == terms
+
+
 def test_a_glossary_for_other_languages_is_refused(tmp_path):
     with pytest.raises(InputError, match="line 1, has 'German', 'English', but the model translates es to en"):
         read(tmp_path, "German,English\nVentil,valve")
 
 
 @pytest.mark.parametrize(
-    "first", [("mi", "my"), ("es", "is"), ("español", "Spanish"), ("origen", "source"), ("no", "no"), ("sí", "yes")]
+    "first",
+    [
+        ("mi", "my"),
+        ("es", "is"),
+        ("español", "Spanish"),
+        ("origen", "source"),
+        ("no", "no"),
+        ("sí", "yes"),
+        ("mi texto", "my text"),
+    ],
 )
 def test_terms_that_look_like_a_header_stay_terms(tmp_path, first):
     assert read(tmp_path, "\t".join(first) + "\nbomba\tpump") == dict([first, ("bomba", "pump")])
@@ -104,6 +142,7 @@ def test_a_quote_that_closes_on_the_same_line_does_not_hide_its_tab(tmp_path):
 
 
 def test_a_quoted_cell_may_hold_a_line_break(tmp_path):
+    assert read(tmp_path, '"sí, mi\nseñor","yes, sir"') == {"sí, mi señor": "yes, sir"}
     assert read(tmp_path, '"válvula\nde alivio","relief\nvalve"\nbomba,pump') == {
         "válvula de alivio": "relief valve",
         "bomba": "pump",

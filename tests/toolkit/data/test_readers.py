@@ -239,10 +239,21 @@ def test_a_polish_corpus_keeps_its_letters(tmp_path, name, encoding):
     assert read(tmp_path, name, forms[name].encode(encoding), "pl", "en") == pairs
 
 
-def test_a_memorys_declared_encoding_is_used(tmp_path):
-    units = [{"es": "uno", "en": "one"}, {"es": "9 €", "en": "€9"}]
-    content = tmx(units, '<?xml version="1.0" encoding="ISO-8859-15"?>').encode("iso8859-15")
-    assert read(tmp_path, "a.tmx", content, "es")[-1] == ("9 €", "€9")
+@pytest.mark.parametrize("ascii_units", [1, 2000])
+@pytest.mark.parametrize(
+    ("declared", "encoding", "text"),
+    [
+        ("ISO-8859-15", "iso8859-15", "9 €"),
+        ("ISO-8859-2", "iso8859-2", "Koń jest żółty"),
+        ("macintosh", "mac_roman", "años"),
+        ("IBM850", "cp850", "años"),
+        ("windows-1252", "utf-8", "años"),
+    ],
+)
+def test_a_memorys_declared_encoding_holds_unless_it_is_utf8(tmp_path, ascii_units, declared, encoding, text):
+    units = [*[{"es": "uno", "en": "one"}] * ascii_units, {"es": text, "en": "last"}]
+    content = tmx(units, f'<?xml version="1.0" encoding="{declared}"?>').encode(encoding)
+    assert read(tmp_path, "a.tmx", content, "es")[-1] == (text, "last")
 
 
 def test_columns_of_language_codes_give_the_languages_and_are_not_text(tmp_path, caplog):
@@ -251,6 +262,11 @@ def test_columns_of_language_codes_give_the_languages_and_are_not_text(tmp_path,
     assert sorted([*dataset.training, *dataset.dev]) == sorted(pair[::-1] for pair in PAIRS[:40])
     assert (dataset.source_language, dataset.target_language) == ("en", "es")
     assert "other languages than the first row: 1, the first at line 41" in caplog.text
+
+
+def test_columns_of_flags_are_not_taken_for_language_codes(tmp_path):
+    rows = [(*pair, "no" if number % 4 else "yes", "IT") for number, pair in enumerate(PAIRS[:40], 1)]
+    assert read(tmp_path, "a.tsv", raw_tsv(rows), "es", "en") == PAIRS[:40]
 
 
 def test_a_repeated_header_is_left_out_with_a_warning(tmp_path, caplog):
@@ -294,6 +310,8 @@ def test_the_endings_of_aligned_files_give_their_languages(tmp_path, names, lang
         ("เปิด<ph>&lt;img/></ph>วาล์ว", "เปิดวาล์ว"),
         ("밸브를<ph>&lt;br/></ph>여세요", "밸브를 여세요"),
         ("Pulse<ph>&lt;img alt='<sub>x</sub>'></ph>ahora", "Pulse ahora"),
+        ("Vea<ph>Nota <sub>al pie</sub></ph> esto", "Vea esto"),
+        ('Logo <ph type="image">logo.png</ph>aquí', "Logo aquí"),
     ],
 )
 def test_a_standalone_code_becomes_what_it_stands_for(tmp_path, segment, text):

@@ -51,6 +51,8 @@ def read_table(lines: Iterator[str], path: Path, options: ReadOptions) -> Iterat
     width = max(usual_width(len(row.cells) for row in sample), len(header))
     columns = [[row.cells[index].strip() for row in body if index < len(row.cells)] for index in range(width)]
     code_columns = [] if header or options.columns else find_code_columns(body)
+    if not all(find_language(cell, options.languages) for index in code_columns for cell in set(columns[index][:20])):
+        code_columns = []  # such as a column of yes and no
     source, target = _choose_columns(path, header, columns, code_columns, options)
     if max(source, target) < len(header):
         adopt_languages(header[source], header[target], options)

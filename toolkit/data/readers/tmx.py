@@ -28,6 +28,7 @@ _LONGEST_REFERENCE = 16
 # Inline codes hold the markup of the document that the text came from.
 _STANDALONE_CODES = ("ph", "ut", "br")
 _INLINE_CODES = ("bpt", "ept", "it", *_STANDALONE_CODES)
+_ASIDE_TYPES = ("fnote", "enote", "image", "index", "alt")  # their content is not part of the sentence
 _FORMATTING = re.compile(r"[<>\\]|&\w+;|^[^{]*}|{[^{}]*$|^$")  # HTML, RTF, a tool's own entity, or nothing
 _LINE_BREAK_CODE = re.compile(r"</?(br|p|div|li|lb)\b|\\(n|r|line|par|tab)\b", re.IGNORECASE)
 _SOFT_HYPHEN_CODE = re.compile(r"\xad|\u200b|\\-|<wbr ?/?>", re.IGNORECASE)
@@ -107,6 +108,8 @@ def _read_units(chunks: Iterable[str], path: Path) -> Iterator[Unit]:
 
 def _code_as_text(code: str, kind: str) -> str:
     """Convert a TMX inline code to text: keep `%s` and the like, decode an entity, and leave a marker for markup."""
+    if kind in _ASIDE_TYPES:
+        return _GAP
     character = html.unescape(code) if re.fullmatch(r"&#?\w+;", code) else code
     if _SOFT_HYPHEN_CODE.fullmatch(character):
         return ""
@@ -169,6 +172,8 @@ class _Parser:
         if self._parts is not None:
             if name in _INLINE_CODES:
                 self._open_codes.append((len(self._parts), attributes.get("type", name)))
+            elif name == "sub" and self._open_codes:  # a separate flow of text, such as a footnote's
+                self._open_codes[-1] = self._open_codes[-1][0], "fnote"
         elif name == "seg":
             self._parts = []
         elif name == "tuv":
