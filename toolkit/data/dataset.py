@@ -45,6 +45,7 @@ class ModelReadOptions(ReadOptions):
         """`model` is its source and target language, and `remedy` ends the error message."""
         super().__init__(settings.src_lang, settings.tgt_lang, settings.column_pair, settings.encoding, settings.quotes)
         self._required = [None if own else known_language(tag) for own, tag in zip(self.languages, model, strict=True)]
+        self._model_languages = {primary_language(tag) for tag in model}
         self._complaint = f"but the model translates {' to '.join(model)}; {remedy}"
         super().default_languages(*model)
 
@@ -57,8 +58,12 @@ class ModelReadOptions(ReadOptions):
         super().default_languages(source, target)
 
     def note_file_names(self, source: Path | None, target: Path | None) -> None:
-        """Take note of the languages in names such as `train.es` and `train.en`."""
+        """Take note of the languages in names such as `train.es` and `train.en`, and refuse the model's reversed."""
         tags = [language_from_suffix(path) if path else None for path in (source, target)]
+        for side, (path, tag, own) in enumerate(zip((source, target), tags, self._required, strict=True)):
+            if tag and own and primary_language(tag) not in self._model_languages:  # `.in` may mean no language
+                logger.warning(f"{path} is named as {tag}, but is read as {own}, which the model has on that side")
+                tags[side] = None
         names = [f"{path} is named as {tag}" for path, tag in zip((source, target), tags, strict=True) if tag]
         self.default_languages(tags[0], tags[1], f"since {' and '.join(names)}")
 

@@ -109,7 +109,6 @@ def starter_settings(flags):
         ("src=x.eng tgt=x.spa", "en to es"),
         ("src=x.en tgt=x.es src_lang=en", "en to es"),
         ("src=en.txt tgt=es.txt", "en to es"),
-        ("src=x.fr tgt=x.en", "fr to en"),
         ("src=x.es tgt=x.en dev_src=x.en dev_tgt=x.es", "en to es"),
         ("corpus=x.tsv columns=English,Spanish", "en to es"),
         ("corpus=x.tsv columns=2,1", "en to es"),
@@ -126,6 +125,13 @@ def test_fine_tuning_refuses_text_in_another_direction(bilingual_files, command,
 @pytest.mark.parametrize("flags", ["src=x.spa tgt=x.eng", "src=es.txt tgt=en.txt", "corpus=x.tsv columns=1,2"])
 def test_fine_tuning_accepts_text_in_the_models_direction(bilingual_files, flags):
     assert dry_run(starter_settings(flags)).startswith("training: 72 pairs")
+
+
+@pytest.mark.parametrize("ending", ["fr", "in"])
+def test_fine_tuning_only_warns_of_an_ending_that_is_neither_of_the_models_languages(bilingual_files, caplog, ending):
+    Path("x.es").replace(f"x.{ending}")
+    assert dry_run(starter_settings(f"src=x.{ending} tgt=x.en")).startswith("training: 72 pairs")
+    assert f"x.{ending} is named as {ending}, but is read as es" in caplog.text
 
 
 def test_both_language_flags_retrain_a_model_for_another_direction(bilingual_files, caplog):
