@@ -12,7 +12,7 @@ from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.languages import normalize_tag
 from edgenmt.toolkit.checkpoint import CHECKPOINT, weights_checksum
 from edgenmt.toolkit.training.config import parse_values
-from edgenmt.toolkit.training.run_store import RunRecord, read_record
+from edgenmt.toolkit.training.run_store import READER_VERSION, RunRecord, read_record
 from edgenmt.toolkit.training.settings import SPECS, TrainingSettings, flag, preset_value
 
 logger = logging.getLogger(__name__)
@@ -84,12 +84,17 @@ def _is_same_init(given: Path, saved: Path, record: RunRecord) -> bool:
 
 
 def require_same_data(settings: TrainingSettings, record: RunRecord, fingerprints: Mapping[str, str]) -> None:
-    """Refuse to resume on training or dev pairs other than those that the run began with."""
+    """Refuse to resume on other pairs than the run began with, unless a corrected corpus reader may be the cause."""
     training = [path for path in (settings.src, settings.tgt, *settings.corpus) if path]
     dev = [path for path in (settings.dev_src, settings.dev_tgt, *settings.dev_corpus) if path]
     for part, paths in (("training", training), ("dev", dev or training)):
-        if fingerprints[part] != record.fingerprints.get(part):
-            raise InputError(
-                f"cannot resume {settings.out}: the {part} pairs of {', '.join(map(str, paths))} are not those that "
-                f"it began with; give the same text, read the same way, {_OR_START_ANEW}"
-            )
+        if fingerprints[part] == record.fingerprints.get(part):
+            continue
+        change = f"the {part} pairs of {', '.join(map(str, paths))} are not those that"
+        if record.reader_version == READER_VERSION or not {*settings.corpus, *settings.dev_corpus}.intersection(paths):
+            remedy = f"give the same text, read the same way, {_OR_START_ANEW}"
+            raise InputError(f"cannot resume {settings.out}: {change} it began with; {remedy}")
+        logger.warning(
+            f"{change} the run began with, perhaps only because its release read inline codes or headers wrongly; "
+            "it goes on with them, so stop now if the files have changed"
+        )

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 Status = Literal["unfinished", "finished", "diverged"]
 
 RUN_VERSION = 2
+READER_VERSION = 2  # rises when a correction makes some corpus file give other pairs
 _STATE_FILE = "resume.json"
 _TENSORS_FILE = "resume.safetensors"
 # The stored name of each field of `OptimizerConfig`.
@@ -67,6 +68,7 @@ class RunRecord:
     status: Status = "unfinished"
     steps_done: int | None = None
     best: ValidationScore | None = None
+    reader_version: int = READER_VERSION
 
 
 def read_record(folder: Path) -> RunRecord | None:
@@ -83,7 +85,15 @@ def read_record(folder: Path) -> RunRecord | None:
         perplexity = fields["dev_perplexity"]
         best = perplexity and ValidationScore(fields["step"], perplexity, fields["dev_accuracy"])
         settings = {**fields["settings"]}
-        return RunRecord(recipe, settings, fields["fingerprints"], fields["status"], fields["steps_done"], best)
+        return RunRecord(
+            recipe,
+            settings,
+            fields["fingerprints"],
+            fields["status"],
+            fields["steps_done"],
+            best,
+            fields.get("reader_version", 1),
+        )
     except (LookupError, TypeError) as error:
         raise CHECKPOINT.damaged(folder / CHECKPOINT.index_file, "has no valid record of its run") from error
 
@@ -153,6 +163,7 @@ class RunWriter:
             **recipe,
             "settings": self._record.settings,
             "fingerprints": self._record.fingerprints,
+            "reader_version": READER_VERSION,
         }
         # A resumed run reads the best weights back, so they stay in fp32 until the run ends.
         fp16 = self._settings.save_fp16 and status != "unfinished"

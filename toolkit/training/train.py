@@ -85,7 +85,7 @@ def _resume(settings: TrainingSettings, record: RunRecord, group: ProcessGroup) 
     if record.status == "finished" and record.best:
         logger.info(f"the run in {settings.out} has already finished")
         return record.best
-    record = replace(record, settings=plain_values(settings))
+    record = replace(record, settings=plain_values(settings), fingerprints=record.fingerprints | dataset.fingerprints())
     _require_same_run(model, settings, record, group)
     trainer = Trainer(model, dataset, settings, record, group, time.monotonic())
     trainer.restore(*read_state(settings.out))

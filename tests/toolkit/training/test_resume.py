@@ -233,6 +233,26 @@ def test_a_run_saved_by_an_earlier_release_resumes(tmp_path, version):
     assert read_metrics(folder / "checkpoint") == [pytest.approx(row, rel=1e-3) for row in expected]
 
 
+@pytest.mark.parametrize("is_older", [True, False])
+def test_only_a_run_of_an_older_reader_resumes_on_a_corpus_that_gives_other_pairs(tmp_path, caplog, is_older):
+    corpus = tmp_path / "pairs.tsv"
+    corpus.write_text("\n".join(map("\t".join, PAIRS)), encoding="utf-8")
+    flags = {"corpus": [corpus], "out": tmp_path / "run", "hidden_size": 16, "max_steps": 4}
+    with before_steps({2: lambda: signal.raise_signal(signal.SIGINT)}), pytest.raises(TrainingInterrupted):
+        train(gather_settings(flags))
+    corpus.write_text("\n".join(map("\t".join, PAIRS[5:])), encoding="utf-8")
+    if not is_older:
+        with pytest.raises(InputError, match="are not those that it began with"):
+            train(gather_settings(flags | {"resume": True}))
+        return
+    index = json.loads((path := tmp_path / "run" / "checkpoint.json").read_text())
+    del index["training"]["reader_version"]
+    path.write_text(json.dumps(index))
+    train(gather_settings(flags | {"resume": True}))
+    assert "it goes on with them" in caplog.text
+    assert read_record(tmp_path / "run")["status"] == "finished"
+
+
 def test_a_run_of_a_newer_release_is_refused(stopped, tmp_path):
     index = shutil.copytree(stopped / "checkpoint", tmp_path / "checkpoint") / "checkpoint.json"
     index.write_text(index.read_text().replace(f'"run_version": {RUN_VERSION}', '"run_version": 99'))
