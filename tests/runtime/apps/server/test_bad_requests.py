@@ -1,7 +1,9 @@
 """What goes wrong with clients, with starting, and with stopping."""
 
+import itertools
 import json
 import random
+import select
 import signal
 import socket
 import struct
@@ -15,7 +17,7 @@ from tests.tiny_models import TINY_BUNDLE
 
 JSON, FORM = "application/json", "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data; boundary=b"
-DOCUMENT = "El niño ve el libro. " * 1500
+DOCUMENT = "El niño ve el libro. " * 250
 
 
 def part(name, content):
@@ -107,26 +109,29 @@ def test_stalled_and_dropped_connections_hold_up_nobody(server):
     stalled = [server.connect() for _ in range(40)]
     for number, connection in enumerate(stalled):
         connection.sendall([*beginnings, b"\x16\x03\x01secreto\r\n\r\n"][number % 5])
-    stalled += [server.start_translating(text).sock for text in ["secreto"] * 10 + [DOCUMENT[:5000]] * 10]
+    stalled += [server.start_translating(text).sock for text in ["secreto"] * 10 + [DOCUMENT] * 10]
     assert server.translate("Hola").status == 200
     for connection in stalled:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))  # a reset
         connection.close()
-    assert [server.translate(text).status for text in ("Hola", DOCUMENT[:5000])] == [200, 200]
+    assert [server.translate(text).status for text in ("Hola", DOCUMENT)] == [200, 200]
     assert server.log == before
 
 
 def test_a_full_queue_gives_429_and_sigterm_finishes_the_work_in_hand(starter_bundle, starter, tmp_path):
+    # Equal sentences share one search, and the first document would then end before the third arrives.
+    words = ["niño", "perro", "libro", "gato", "médico", "coche", "tren", "amigo"]
+    document = " ".join(f"El {a} ve el {b} del {c}." for a, b, c in itertools.product(words, repeat=3))
     with Server(starter_bundle, "--max-queue", "1", folder=tmp_path) as server:
-        connections = []
-        for _ in range(3):  # one runs, one waits, and one is too many
-            connections.append(server.start_translating(DOCUMENT))
-            assert server.translate("Hola").status == 200
-        refused = finish(connections.pop())
+        # One runs, one waits, and one is too many.
+        connections = {(each := server.start_translating(document)).sock: each for _ in range(3)}
+        first_answered = select.select(list(connections), [], [], 60)[0][0]
+        refused = finish(connections.pop(first_answered))
         assert (refused.status, refused.headers["Retry-After"]) == (429, "1")
+        assert server.translate("Hola").status == 200
         server.process.send_signal(signal.SIGTERM)
-        expected = f"{starter.translate('El niño ve el libro.')} " * 1500
-        assert [finish(connection).json["translatedText"] for connection in connections] == [expected] * 2
+        answers = [finish(connection).json["translatedText"] for connection in connections.values()]
+        assert answers == [starter.translate(document)] * 2
         assert server.process.wait(60) == 0
         assert "niño" not in server.log
 
