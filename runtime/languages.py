@@ -1,9 +1,10 @@
 """Language codes and names. Babel supplies the data, and is imported only for a name or an uncommon code."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from functools import cache, lru_cache
+
+from edgenmt.runtime.text.normalize import without_accents
 
 UNDETERMINED_LANGUAGE = "und"
 
@@ -74,7 +75,7 @@ def find_language(name: str, expected: tuple[str | None, ...] = ()) -> str | Non
 def name_words(label: str) -> list[str]:
     """Split a label at punctuation and camel case into lower-case words without accents."""
     spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", label)
-    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", spaced.casefold()))
+    plain = without_accents(spaced.casefold())
     return [word for word in re.split(r"[\s_\-().,:/\[\]]+", plain) if word]
 
 

@@ -12,6 +12,7 @@ from xml.parsers import expat
 
 from edgenmt.runtime.io.columns import LANGUAGE_FLAGS, ReadOptions, resolve_languages
 from edgenmt.runtime.languages import best_matches, normalize_tag
+from edgenmt.runtime.text.words import UNSPACED
 from edgenmt.toolkit.data.corpus import RawPair
 from edgenmt.toolkit.errors import CorpusError
 
@@ -35,8 +36,8 @@ _SOFT_HYPHEN_CODE = re.compile(r"\xad|\u200b|\\-|<wbr ?/?>", re.IGNORECASE)
 # These mark a dropped code until its neighbours are known. XML cannot hold either character.
 _GAP = "\0"
 _LINE_BREAK = "\1"
-# Scripts that are written without spaces: Thai, Lao, Burmese, Khmer, Japanese and Chinese.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
+# The letters of scripts without spaces, and the CJK punctuation, symbols and full-width forms that stand among them.
+_UNSPACED = f"{UNSPACED.pattern[1:-1]}\u3000-\u33ff\uff00-\uffef"
 _MARK_WITHOUT_SPACE = re.compile(rf"(?<=[{_UNSPACED}])[\x00\x01]+(?=[{_UNSPACED}])")
 _MARK_WITH_SPACE = re.compile(r"\x01(?![.,;:!?)\]])|(?<=[\w.,;:!?)\]»”])\x00+(?=[\w¿¡(\[«“])")
 
