@@ -80,8 +80,6 @@ class CharacterClasses(dict[int, str]):
 
 
 def _script(letter: str) -> str:
-    """Return a letter's script, such as LATIN. `unicodedata` has no such property, but the letter's name starts with
-    it.
-    """
+    """Return a letter's script, such as LATIN, from its name, since `unicodedata` has no script property."""
     script = re.split("[ -]", unicodedata.name(letter, "UNNAMED"))[0]
     return "CJK" if script == "IDEOGRAPHIC" else script

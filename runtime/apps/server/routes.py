@@ -43,9 +43,8 @@ def make_app(models: Models, scheduler: Scheduler, settings: ServerSettings, is_
     translation = _TranslationRoute(models, scheduler, settings, settings.host if is_loopback else None)
     routes = [
         Route("/translate", partial(translation.answer, with_attention=False), methods=["POST"]),
-        Route(
-            "/translate/", partial(translation.answer, with_attention=False), methods=["POST"]
-        ),  # served directly, since few clients follow the 307 redirect to /translate
+        # Served directly, since few clients follow the 307 redirect to /translate.
+        Route("/translate/", partial(translation.answer, with_attention=False), methods=["POST"]),
         Route("/page/translate", partial(translation.answer, with_attention=True), methods=["POST"]),
         Route("/languages", _static(json.dumps(models.languages()).encode()), methods=["GET", "POST"]),
         Route("/health", _static(b'{"status":"ok"}')),
