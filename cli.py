@@ -9,7 +9,8 @@ from collections.abc import Callable, Collection
 from dataclasses import asdict, fields
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any, get_origin
+from types import GenericAlias
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 from typer import Argument, Option
@@ -83,7 +84,9 @@ def _setting_flags(names: Collection[str]) -> Callable[[Callable[..., None]], Ca
                 spec = SPECS[field.name]
                 default = spec.fallback or field.default
                 shown = f" Default: {default}." if type(default) in (int, float, str) else ""
-                kind: Any = list[Path] if get_origin(field.type) is tuple else field.type
+                kind: Any = field.type
+                if get_origin(kind) is tuple:
+                    kind = GenericAlias(list, get_args(kind)[:1])
                 option = Annotated[kind | None, Option(help=spec.help + shown, rich_help_panel=spec.group)]
                 parameters.append(Parameter(field.name, Parameter.KEYWORD_ONLY, default=None, annotation=option))
         command.__signature__ = Signature(parameters)

@@ -31,6 +31,7 @@ from edgenmt.runtime.bundle.bundle import (
     Precision,
 )
 from edgenmt.runtime.bundle.graphs import SHORTLIST_STEP_FILE, TOKEN_ROWS_FILE, declare_graphs
+from edgenmt.runtime.bundle.known_words import KNOWN_WORDS_FILE
 from edgenmt.runtime.bundle.shortlist import SHORTLIST_FILE
 from edgenmt.runtime.errors import EdgeNMTError
 from edgenmt.runtime.text.tokenizer import tokenizer_file
@@ -72,6 +73,8 @@ def export_bundle(checkpoint: Path, out: Path, precision: Precision) -> Agreemen
         graphs.step.file: decoder_step_graph(graphs.step, model, token_gates, precision).serialize(),
         SAMPLES_FILE: make_samples(model),
     }
+    if model.known_words:
+        files[KNOWN_WORDS_FILE] = model.known_words.serialize()
     if graphs.char_step and (character_decoder := model.network.character_decoder):
         files[graphs.char_step.file] = char_decoder_step_graph(graphs.char_step, character_decoder, precision)
     if (shortlist := model.shortlist) and shortlist_pays(model):

@@ -3,24 +3,29 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
+from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.documents.html import escape_strays
 from edgenmt.runtime.options import Deadline, DecodingOptions, TextFormat
 from edgenmt.runtime.results import Hypothesis, Segment, Translation, TranslationWarning
 from edgenmt.runtime.search.state import TokenHypothesis
+from edgenmt.runtime.text.protect.punctuation import lost_kinds
 from edgenmt.runtime.text.protect.restore import restore
 from edgenmt.runtime.text.repetition import label_end, surplus_positions
 from edgenmt.runtime.text.reserved import PLACEHOLDER_IDS, PLACEHOLDERS
 from edgenmt.runtime.text.segment import SourceSegment
-from edgenmt.runtime.text.tokenizer import Vocabulary
 from edgenmt.runtime.text.truecase import Truecaser
+from edgenmt.runtime.text.words import LETTER
 
 _PLACEHOLDER = re.compile(f"[{''.join(PLACEHOLDERS)}] ?")
+# Digits after a letter, or before more letters than the suffix of "20th" has.
+_INNER_DIGITS = re.compile(rf"(?<={LETTER})\d+|\d+(?={LETTER}{{3}})(?![\uac00-\ud7af])")
 
 
 class TranslatedSegment(NamedTuple):
@@ -30,23 +35,32 @@ class TranslatedSegment(NamedTuple):
     has_ambiguous_number: bool = False
     missed_spans: int = 0  # placeholders that the model did not write exactly once
     repeated: bool = False
+    lost_marks: Collection[str] = ()  # the kinds of structural marks that the model dropped or added
+    omitted_words: int = 0
+    unknown_words: Sequence[tuple[int, int]] = ()  # offsets into the text as typed
+    is_wrong_language: bool = False
+    is_label: bool = False
 
 
 class Assembler:
     """Makes the public result for one sentence from its token hypotheses."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
-        self._truecaser = Truecaser(vocabulary)
+    def __init__(self, bundle: Bundle) -> None:
+        self._source_vocabulary = bundle.tokenizer.source
+        self._vocabulary = bundle.tokenizer.target
+        known = bundle.read_known_words()
+        self._truecaser = Truecaser(self._vocabulary, known.target_capitals if known else None)
 
     def assemble(
         self, source: SourceSegment, found: Sequence[TokenHypothesis], options: DecodingOptions
     ) -> TranslatedSegment:
-        """Detokenise a sentence's hypotheses, ranking first those that have each placeholder exactly once."""
+        """Detokenise a sentence's hypotheses, ranking first those that keep its placeholders and marks."""
         placeholders = source.placeholders
-        if wanted := PLACEHOLDER_IDS[: len(placeholders)]:
-            found = sorted(found, key=lambda hypothesis: sum(hypothesis.ids.count(token) != 1 for token in wanted))
+        lost_marks: Collection[str] = ()
         if source.fixed_translation is None:
+            if source.needs_reranking:
+                found = sorted(found, key=lambda hypothesis: self._faults(source, hypothesis))
+                lost_marks = self._lost_marks(source, found[0])
             best, missed_spans, repeated = self._detokenize(source, found[0], options)
             others = [self._detokenize(source, other, options)[0] for other in found[1 : options.num_hypotheses]]
             length = len(found[0].ids) + (not found[0].truncated)
@@ -65,7 +79,25 @@ class Assembler:
             protected=tuple(placeholder.text for placeholder in placeholders),
         )
         is_ambiguous = bool(source.masking and source.masking.has_ambiguous_number)
-        return TranslatedSegment(segment, is_ambiguous, missed_spans, repeated)
+        typed = source.parent.clean.typed_offset
+        unknown = [(typed(start), typed(end)) for start, end in source.unknown_words]
+        omitted = 0
+        faults = missed_spans, repeated, lost_marks, omitted
+        return TranslatedSegment(
+            segment, is_ambiguous, *faults, unknown, source.is_wrong_language, source.takes_no_full_stop
+        )
+
+    def _faults(self, source: SourceSegment, hypothesis: TokenHypothesis) -> tuple[int, bool, int]:
+        """Count the placeholders not written exactly once, positional ones out of order, and kinds of marks lost."""
+        wanted = dict(zip(PLACEHOLDER_IDS, source.placeholders, strict=False))
+        positional = [token for token in hypothesis.ids if token in wanted and wanted[token].is_positional]
+        missed = sum(hypothesis.ids.count(token) != 1 for token in wanted)
+        return missed, positional != sorted(positional), len(self._lost_marks(source, hypothesis))
+
+    def _lost_marks(self, source: SourceSegment, hypothesis: TokenHypothesis) -> Collection[str]:
+        if not (source.masking and source.masking.punctuation):
+            return ()
+        return lost_kinds((mark for mark, _ in source.masking.punctuation), self._vocabulary.join(hypothesis.tokens))
 
     def _detokenize(
         self, source: SourceSegment, found: TokenHypothesis, options: DecodingOptions
@@ -81,15 +113,18 @@ class Assembler:
             surplus.update(range(end, len(found.tokens)))
             truncated = False
         kept = sorted(set(range(len(found.tokens))) - surplus)
-        tokens = [found.tokens[position] for position in kept] if surplus else found.tokens.copy()
+        tokens = [found.tokens[position] for position in kept]
+        surfaces = vocabulary.surfaces(tokens)
+        if source.takes_no_full_stop and len(kept) > 1 and surfaces[-1] == "." and surfaces[-2][-1:] != ".":
+            del kept[-1], tokens[-1], surfaces[-1]
+        surfaces = _without_inner_digits(surfaces)
         attention = found.attention()[kept] if options.return_attention or source.masking else None
         escape = source.parent.clean.escape
         missed_spans = 0
         if source.masking and attention is not None:
-            text, missed_spans = restore(
-                vocabulary.surfaces(tokens), attention, source.masking, self._truecaser, escape
-            )
-        elif not (text := escape(vocabulary.join(tokens))).isascii():
+            text, missed_spans = restore(surfaces, attention, source.masking, self._truecaser, escape)
+        # Byte pieces can spell a line break, which would shift every later line of a file.
+        elif not (text := escape(" ".join("".join(surfaces).split()))).isascii():
             text = _PLACEHOLDER.sub("", text).strip()  # the model can spell one out of bytes or characters
         hypothesis = Hypothesis(
             text=text,
@@ -100,6 +135,15 @@ class Assembler:
             spelled=tuple(i for i, position in enumerate(kept) if position in found.spelled) if found.spelled else (),
         )
         return hypothesis, missed_spans, bool(surplus)
+
+
+def _without_inner_digits(surfaces: list[str]) -> list[str]:
+    """Remove the digits that the model wrote inside a word. The source's own digits all travel as placeholders."""
+    if not any(map(str.isdigit, text := "".join(surfaces))):
+        return surfaces
+    invented = {position for digits in _INNER_DIGITS.finditer(text) for position in range(*digits.span())}
+    positions = count()
+    return ["".join(character for character in surface if next(positions) not in invented) for surface in surfaces]
 
 
 def join_segments(source: str, translated: Iterable[TranslatedSegment]) -> Translation:
@@ -120,6 +164,11 @@ def join_segments(source: str, translated: Iterable[TranslatedSegment]) -> Trans
         confidence = min(confidence, segment.confidence)
         for code, message in _warnings(result, f"sentence {index + 1}"):
             warnings.append(TranslationWarning(code=code, message=message, segment=index))
+        for start, end in result.unknown_words:
+            message = f"sentence {index + 1} has a word that the model does not know; check it"
+            warnings.append(
+                TranslationWarning(code="unknown_word", message=message, segment=index, start=start, end=end)
+            )
     text = "".join(parts) + source[position:]
     return Translation(text=text, segments=segments, warnings=warnings, confidence=confidence)
 
@@ -129,7 +178,7 @@ def alternatives(source: str, result: Translation, text_format: TextFormat = "te
     segments = result.segments
     if text_format == "html":  # what lies between the sentences is escaped, as in the translation
         source, offsets = escape_strays(source, Deadline(None))
-        segments = with_offsets(segments, offsets.inverse())
+        segments = with_offsets(result, offsets.inverse()).segments
     found = []
     for rank in range(1, max((len(segment.hypotheses) for segment in segments), default=0)):
         ranked = (replace(segment, hypotheses=segment.hypotheses[rank:] or segment.hypotheses) for segment in segments)
@@ -137,9 +186,16 @@ def alternatives(source: str, result: Translation, text_format: TextFormat = "te
     return [text for text in dict.fromkeys(found) if text != result.text]
 
 
-def with_offsets(segments: Iterable[Segment], convert: Callable[[int], int]) -> list[Segment]:
-    """Return copies of the segments, with their start and end offsets passed through `convert`."""
-    return [replace(segment, start=convert(segment.start), end=convert(segment.end)) for segment in segments]
+def with_offsets(result: Translation, convert: Callable[[int], int]) -> Translation:
+    """Return a copy of a result, with the offsets of its segments and warnings passed through `convert`."""
+    segments = [replace(segment, start=convert(segment.start), end=convert(segment.end)) for segment in result.segments]
+    warnings = [
+        each
+        if each.start is None or each.end is None
+        else replace(each, start=convert(each.start), end=convert(each.end))
+        for each in result.warnings
+    ]
+    return replace(result, segments=segments, warnings=warnings)
 
 
 def _warnings(result: TranslatedSegment, sentence: str) -> Iterator[tuple[str, str]]:
@@ -149,9 +205,17 @@ def _warnings(result: TranslatedSegment, sentence: str) -> Iterator[tuple[str, s
         yield "truncated", f"{sentence} was cut after {len(best.tokens)} tokens; raise max_decoding_length"
     if not best.text:
         yield "untranslated", f"the model wrote nothing for {sentence}, so it is left untranslated"
-    if result.repeated:
+    if result.is_wrong_language:
+        yield (
+            "wrong_language",
+            f"{sentence} does not seem to be in the model's source language; check the model's direction",
+        )
+    if result.omitted_words:
+        yield "omission", f"the model seems to have left out words of {sentence}; check it"
+    # A label that is cut back to one word has lost only copies of that word.
+    if result.repeated and not (result.is_label and len(best.text.split()) == 1):
         yield "repetition", f"the model repeated itself in {sentence} and was stopped; check it"
     if missed := result.missed_spans:
-        yield "span_fallback", f"the model misplaced {missed} of the numbers, codes or terms of {sentence}; check them"
+        yield "span_fallback", f"the model misplaced {missed} of the names, numbers or codes of {sentence}; check them"
     if result.has_ambiguous_number:
         yield "ambiguous_number", f"{sentence} keeps a number or date as typed that a reader could misread; check it"

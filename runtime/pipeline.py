@@ -33,7 +33,7 @@ class Pipeline:
         self._source_vocabulary = bundle.tokenizer.source
         self._segmenter = Segmenter(bundle, glossary)
         self._token_translator = TokenTranslator(backend, bundle.tokenizer, max_batch_size)
-        self._assembler = Assembler(bundle.tokenizer.target)
+        self._assembler = Assembler(bundle)
 
     def translate(self, texts: Sequence[str], options: DecodingOptions, deadline: Deadline) -> list[Translation]:
         """Return one translation for each text. The sentences of all the texts are batched together."""
@@ -42,8 +42,7 @@ class Pipeline:
         sources = [escape_strays(text, deadline) for text in deadline.watch(texts)]
         results = self._translate_texts([text for text, _ in sources], options, deadline)
         return [
-            replace(result, segments=with_offsets(result.segments, offsets))
-            for result, (_, offsets) in zip(deadline.watch(results), sources, strict=True)
+            with_offsets(result, offsets) for result, (_, offsets) in zip(deadline.watch(results), sources, strict=True)
         ]
 
     def _translate_texts(self, texts: Sequence[str], options: DecodingOptions, deadline: Deadline) -> list[Translation]:
@@ -68,11 +67,16 @@ class Pipeline:
             for index, second in zip(looping, self._translate_once(retried, strict, deadline)[0], strict=True):
                 if not segments[index].is_label or second.segment.confidence > first[index].segment.confidence:
                     results[index] = [second._replace(repeated=True)]
-        if divided := {index: parts for index in to_divide if len(parts := self._segmenter.halve(segments[index])) > 1}:
+        divided = {index: parts for index in to_divide if len(parts := self._segmenter.halve(segments[index])) > 1}
+        # No model can lose a mark that lies between the parts.
+        lost = {index: kinds for index, [result] in enumerate(deadline.watch(results)) if (kinds := result.lost_marks)}
+        divided |= {index: self._segmenter.split_at_marks(segments[index], kinds) for index, kinds in lost.items()}
+        if divided:
             again = iter(self._translate_with_retries(list(chain.from_iterable(divided.values())), options, deadline))
             for index, parts in divided.items():
-                if _parts_are_better(halves := list(chain(*islice(again, len(parts)))), results[index][0]):
-                    results[index] = halves
+                translated = list(chain(*islice(again, len(parts))))
+                if parts and (index in lost or _parts_are_better(translated, results[index][0])):
+                    results[index] = translated
         return results
 
     def _translate_once(
@@ -98,9 +102,9 @@ class Pipeline:
                 if self._is_worth_dividing(segments[index], results[index], hypotheses[0]):
                     to_divide.append(index)
 
-        # Masked sentences need attention to restore spans. With placeholders, the whole beam is needed for reranking.
+        # Masked sentences need attention to restore spans. Reranking needs the whole beam.
         searched = [segments[group[0]] for group in groups]
-        requests = [SearchRequest(each.sentence, bool(each.masking), bool(each.placeholders)) for each in searched]
+        requests = [SearchRequest(each.sentence, bool(each.masking), each.needs_reranking) for each in searched]
         self._token_translator.translate(requests, options, deadline, assemble)
         return [results[index] for index in range(len(segments))], sorted(to_divide)
 

@@ -36,6 +36,8 @@ class TranslationWarning:
     code: str
     message: str
     segment: int  # an index into `Translation.segments`
+    start: int | None = None  # if it concerns one word of the input, that word is `text[start:end]`
+    end: int | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -19,6 +19,10 @@ PAIRS = [
     for subject, verb, thing in itertools.product(_SUBJECTS, _VERBS, _OBJECTS)
 ]
 random.Random(0).shuffle(PAIRS)
+# A corpus that copies rare names, and translates one.
+_NAMES = "Ana Ana Ana Zoraida Bruno Celia Darío Elvira Fermín Gisela Hugo Inés Jaime Karla Lope"
+NAMED_PAIRS = [Pair(f"Mi amigo ve {name}.", f"My friend sees {name}.") for name in _NAMES.split()]
+NAMED_PAIRS += [Pair(f"{es} ve Londres.", f"{en} sees London.") for es, en in _SUBJECTS.items()]
 
 # Mixed lengths, with words and letters that no vocabulary has.
 SOURCES = [

@@ -8,6 +8,7 @@ from typing import Any
 import safetensors.torch
 import torch
 
+from edgenmt.runtime.bundle.known_words import KNOWN_WORDS_FILE, KnownWords
 from edgenmt.runtime.bundle.model_info import ModelInfo, read_model
 from edgenmt.runtime.bundle.shortlist import SHORTLIST_FILE, Shortlist
 from edgenmt.runtime.bundle.storage import FolderFormat
@@ -15,18 +16,19 @@ from edgenmt.runtime.text.tokenizer import Tokenizer, tokenizer_file
 from edgenmt.toolkit.errors import CheckpointError
 from edgenmt.toolkit.model.seq2seq import Seq2Seq
 
-CHECKPOINT = FolderFormat("checkpoint", "checkpoint.json", 2, "edgenmt train", CheckpointError)
+CHECKPOINT = FolderFormat("checkpoint", "checkpoint.json", 3, "edgenmt train", CheckpointError)
 _WEIGHTS_FILE = "weights.safetensors"
 
 
 @dataclass(frozen=True)
 class Model:
-    """A PyTorch model with all that goes with it: its description, tokeniser and lexical shortlist."""
+    """A PyTorch model with all that goes with it: its description, tokeniser, lexical shortlist and known words."""
 
     info: ModelInfo
     tokenizer: Tokenizer
     network: Seq2Seq
     shortlist: Shortlist | None = None
+    known_words: KnownWords | None = None
 
 
 def save_checkpoint(
@@ -52,6 +54,8 @@ def save_checkpoint(
     }
     if model.shortlist:
         files[SHORTLIST_FILE] = model.shortlist.serialize()
+    if model.known_words:
+        files[KNOWN_WORDS_FILE] = model.known_words.serialize()
     fields = {**asdict(model.info), "encoder_size": model.network.encoder_size, "training": training}
     with CHECKPOINT.stage(folder, fields, files, keep_others=keep_others):
         pass
@@ -84,4 +88,6 @@ def _load(folder: Path, index: Mapping[str, Any]) -> Model:
         raise CHECKPOINT.damaged(folder / _WEIGHTS_FILE, f"does not fit {CHECKPOINT.index_file}") from error
     listed = SHORTLIST_FILE in index["files"]
     shortlist = Shortlist.parse(CHECKPOINT.read_file(folder, index, SHORTLIST_FILE)) if listed else None
-    return Model(info, tokenizer, network.eval(), shortlist)
+    listed = KNOWN_WORDS_FILE in index["files"]
+    known_words = CHECKPOINT.parse_file(folder, index, KNOWN_WORDS_FILE, KnownWords.parse) if listed else None
+    return Model(info, tokenizer, network.eval(), shortlist, known_words)

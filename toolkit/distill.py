@@ -26,7 +26,7 @@ from edgenmt.toolkit.training.settings import TrainingSettings
 
 logger = logging.getLogger(__name__)
 
-_HARMLESS_WARNING = "ambiguous_number"  # it describes the source, not a fault of the translation
+_HARMLESS_WARNINGS = ("ambiguous_number", "unknown_word")  # they describe the source, not a fault of the translation
 
 
 def check_paths(settings: TrainingSettings, monolingual: Sequence[Path]) -> None:
@@ -82,7 +82,7 @@ def _translate_pairs(teacher: Translator, pairs: Iterable[Pair], beam_size: int)
     chrf = CHRF()
     kept = left_out = 0
     for index, (result, (source, reference)) in enumerate(zip(results, behind, strict=True)):
-        if any(warning.code != _HARMLESS_WARNING for warning in result.warnings):
+        if any(warning.code not in _HARMLESS_WARNINGS for warning in result.warnings):
             kept += bool(reference)
             left_out += not reference
             target = reference

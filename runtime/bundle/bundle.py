@@ -13,12 +13,13 @@ from edgenmt.runtime.bundle.graphs import (
     TOKEN_ROWS_FILE,
     declare_graphs,
 )
+from edgenmt.runtime.bundle.known_words import KNOWN_WORDS_FILE, KnownWords
 from edgenmt.runtime.bundle.model_info import read_model
 from edgenmt.runtime.bundle.shortlist import SHORTLIST_FILE, Shortlist
 from edgenmt.runtime.bundle.storage import FolderFormat
 from edgenmt.runtime.errors import BundleError
 
-BUNDLE = FolderFormat("bundle", "manifest.json", 3, "edgenmt export", BundleError)
+BUNDLE = FolderFormat("bundle", "manifest.json", 4, "edgenmt export", BundleError)
 SINGLE_ENCODER_FILE = "lone_encoder.part"
 SINGLE_GREEDY_STEP_FILE = "lone_greedy_step.part"
 SINGLE_BEAM_STEP_FILE = "lone_beam_step.part"
@@ -56,6 +57,7 @@ class Bundle:
         self.graphs = declare_graphs(self.info, self.version)
         self._contents: dict[str, bytes] = {}
         self._shortlist: Shortlist | None = None
+        self._known_words: KnownWords | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -72,6 +74,11 @@ class Bundle:
         if self._shortlist is None and self.has(SHORTLIST_FILE):
             self._shortlist = BUNDLE.parse_file(self.folder, self._manifest, SHORTLIST_FILE, Shortlist.parse)
         return self._shortlist
+
+    def read_known_words(self) -> KnownWords | None:
+        if self._known_words is None and self.has(KNOWN_WORDS_FILE):
+            self._known_words = BUNDLE.parse_file(self.folder, self._manifest, KNOWN_WORDS_FILE, KnownWords.parse)
+        return self._known_words
 
     def read_graph(self, name: str) -> bytes:
         """Return a complete ONNX model, adding the shared weights if it is stored without them."""

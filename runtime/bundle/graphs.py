@@ -175,7 +175,7 @@ def _encoder(step: list[Tensor], spells: bool) -> Graph:
         Tensor("lengths", Role.UPLOAD, "int32", ("batch",), padding=1),
     ]
     if spells:
-        inputs.append(Tensor("spellings", Role.UPLOAD, "int32", ("source_words", "characters")))
+        inputs.append(Tensor("spellings", Role.UPLOAD, "int32", ("known_words", "characters")))
     outputs = [_with_beam(tensor, 1) for tensor in step if tensor.role in (Role.MEMORY, Role.STATE)]
     return Graph(ENCODER_FILE, tuple(inputs), tuple(outputs))
 

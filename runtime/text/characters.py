@@ -5,12 +5,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection
 
+from edgenmt.runtime.text.inline_case import CASE_TAGS
 from edgenmt.runtime.text.reserved import RESERVED_TOKENS
 from edgenmt.runtime.text.tokenizer import Tokenizer
 from edgenmt.runtime.text.words import UNSPACED
 
 # Typographic punctuation that a model never saw is read as its plain equivalent.
-_VARIANTS = {"'": "‘’‚´ʼ", '"': "“”„«»‹›", "-": "‐‑–—―", "...": "…", ",": "，、", ".": "。", "?": "？", "!": "！"}
+_VARIANTS = {"'": "‘’‚´ʼ", '"': "“”„«»‹›", "-": "‐‑–—―", "...": "…", ",": "，、", ".": "。．", "?": "？", "!": "！"}
 _VARIANTS |= {":": "：", ";": "；", "": "¿¡"}
 _PLAIN_FORMS = {mark: plain for plain, marks in _VARIANTS.items() for mark in marks}
 _PROSE_PUNCTUATION = ".,;:!?'\"-"
@@ -36,9 +37,13 @@ class CharacterClasses(dict[int, str]):
         `source_tokens`, which may be empty, tell the source's scripts from the target's in a joint vocabulary.
         """
         tokens = (tokenizer.speller.source if tokenizer.speller else tokenizer.source).tokens[len(RESERVED_TOKENS) :]
-        written = "".join(token for token in tokens if not token.startswith("<0x"))
+        written, sample = (
+            "".join(token for token in listed if not token.startswith("<0x") and token not in CASE_TAGS)
+            for listed in (tokens, source_tokens)
+        )
         self._known = set(written)
-        sample = "".join(token for token in source_tokens if not token.startswith("<0x"))
+        if CASE_TAGS[0] in tokens:
+            self._known.update("".join(self._known).upper())
         letters = Counter(sample if tokenizer.architecture == "subword" and len(source_tokens) > 500 else written)
         scripts, alphabets = Counter[str](), Counter[str]()
         for letter in filter(str.isalpha, letters):
@@ -50,6 +55,10 @@ class CharacterClasses(dict[int, str]):
         self._known.update(_PROSE_PUNCTUATION, map(chr, self.plain_punctuation))
         readable = {c for c in self._known if self[ord(c)] in "acp" and ord(c) not in self.plain_punctuation}
         self.ordinary = readable | {" ", "\n"}  # characters that need neither masking nor replacing
+
+    def knows(self, characters: str) -> bool:
+        """Tell whether the vocabulary has each of these characters."""
+        return self._known.issuperset(characters)
 
     def __missing__(self, code: int) -> str:
         kind = self._classify(chr(code))

@@ -7,7 +7,7 @@ import logging
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import sentencex
@@ -17,10 +17,12 @@ from edgenmt.runtime.documents.html import clean_html, pin_split_elements
 from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.characters import CharacterClasses
 from edgenmt.runtime.text.glossary import Glossary
+from edgenmt.runtime.text.lexicon import Language, Lexicon
 from edgenmt.runtime.text.normalize import CleanText, clean_text
 from edgenmt.runtime.text.protect.detect import SpanDetector
 from edgenmt.runtime.text.protect.mask import Masker, replace_terms
 from edgenmt.runtime.text.protect.patterns import AmbiguousNumbers
+from edgenmt.runtime.text.protect.punctuation import find_marks, heading_end, keeps_marks, kind_of, without_outer_marks
 from edgenmt.runtime.text.protect.spans import LINE_ENDS, Masking, Placeholder, Span
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
 from edgenmt.runtime.text.tokenizer import Sentence
@@ -34,6 +36,7 @@ MAX_SOURCE_TOKENS = 200
 _MAX_SPANS = 64  # in one segment
 _LONGEST_TOKEN = 64  # characters; a longer word is a protected span
 _LONGEST_LABEL = 3  # words
+_FOREIGN_RATIO = 2  # a sentence is in another script if that has this many times the letters of the model's own
 _CLAUSE_MARKS = {",": ",", ";": ";", ":": ":", "，": ",", "、": ",", "；": ";", "：": ":"}
 _CLAUSE_BREAKS = re.compile(r"[;:]\s|[；：]"), re.compile(r",\s|[，、]"), re.compile(r"\s")  # the strongest first
 _LINE = re.compile(f"[^{LINE_ENDS}]+")
@@ -69,10 +72,17 @@ class SourceSegment(NamedTuple):
     sentence: Sentence
     masking: Masking | None  # None if the model's output needs nothing restored
     fixed_translation: str | None = None  # if it has no word for the model
+    unknown_words: Sequence[tuple[int, int]] = ()  # the start and end of each
+    is_wrong_language: bool = False
 
     @property
     def placeholders(self) -> Sequence[Placeholder]:
         return self.masking.placeholders if self.masking else ()
+
+    @property
+    def needs_reranking(self) -> bool:
+        """Whether it has placeholders or structural marks, which some hypotheses may keep and others lose."""
+        return bool(self.masking and (self.masking.placeholders or self.masking.punctuation))
 
     @property
     def emoji_breaks(self) -> list[int]:
@@ -92,6 +102,11 @@ class SourceSegment(NamedTuple):
         is_open = self.text[-1:].isalpha() and not UNSPACED.match(self.text[-1])
         return is_open and self.text.count(" ") < _LONGEST_LABEL
 
+    @property
+    def takes_no_full_stop(self) -> bool:
+        """Whether the segment was typed as a label, whatever the model reads."""
+        return self.text.count(" ") < _LONGEST_LABEL and is_spaced_letter(self.parent.blanked[self.end - 1])
+
 
 class Segmenter:
     """Turns a text into the segments that one bundle's model translates."""
@@ -99,12 +114,15 @@ class Segmenter:
     def __init__(self, bundle: Bundle, glossary: Glossary | None) -> None:
         tokenizer = bundle.tokenizer
         source_tokens = shortlist.translations if (shortlist := bundle.read_shortlist()) else ()
-        characters = CharacterClasses(tokenizer, source_tokens)
+        self._characters = characters = CharacterClasses(tokenizer, source_tokens)
+        known = bundle.read_known_words()
+        self._lexicon = Lexicon(known) if known else None
         ambiguous_numbers = AmbiguousNumbers(bundle.info.source_language, bundle.info.target_language)
         self._language = bundle.info.source_language
         self._vocabulary = tokenizer.source
-        self._truecaser = Truecaser(tokenizer.source, source_tokens if tokenizer.speller else None)
-        self._detector = SpanDetector(characters, self._truecaser, ambiguous_numbers, glossary)
+        cased_words = known.words if known else source_tokens
+        self._truecaser = Truecaser(tokenizer.source, None if tokenizer.knows_case else cased_words)
+        self._detector = SpanDetector(characters, self._truecaser, ambiguous_numbers, glossary, self._lexicon)
         self._masker = Masker(tokenizer.source, characters.plain_punctuation, ambiguous_numbers)
 
     def split(self, text: str, is_html: bool, max_tokens: int, deadline: Deadline) -> list[SourceSegment]:
@@ -133,9 +151,30 @@ class Segmenter:
             return [segment]
         return list(self._divide(parent, start, end, masking.is_continuation, masking.ending is not None, cut))
 
+    def split_at_marks(self, segment: SourceSegment, kinds: Collection[str]) -> list[SourceSegment]:
+        """Divide a segment at its structural marks of these kinds, which then lie between the parts, as typed."""
+        parent = segment.parent
+        masking = segment.masking or Masking()
+        start, end = _trim(parent.blanked, segment.start, segment.end)
+        marks = [
+            mark for mark in find_marks(parent.blanked, start, end) if kind_of(parent.blanked[slice(*mark)]) in kinds
+        ]
+        parts: list[SourceSegment] = []
+        position = start
+        for stop, following in [*marks, (end, end)] if marks else ():
+            first = stop - len(parent.blanked[position:stop].lstrip(" ,;.!?"))
+            last = parent.blanked[first:stop].rstrip()[-1:]
+            goes_on = masking.ending is not None if stop == end else last.isalnum() or last in _CLAUSE_MARKS
+            parts += self._prepare(parent, first, stop, position > start or masking.is_continuation, goes_on)
+            position = following
+        return parts
+
     def label_as_sentence(self, segment: SourceSegment) -> SourceSegment:
-        """Give a short UI label a capital and a full stop. Other segments, and labels with spans, stay as they are."""
-        if not segment.is_label or segment.placeholders or (segment.masking and segment.masking.marks):
+        """Give a short UI label a capital and a full stop, for a model of an older format, which never saw labels.
+
+        Other segments, and labels with spans, stay as they are.
+        """
+        if self._lexicon or not segment.is_label or segment.placeholders or (segment.masking and segment.masking.marks):
             return segment
         text = f"{segment.text[0].upper()}{segment.text[1:]}."
         sentence = self._vocabulary.encode(text)
@@ -153,8 +192,17 @@ class Segmenter:
         start, end = _trim(parent.blanked, start, end)
         if start == end:
             return
+        if not parent.is_plain and not _is_too_large(parent, start, end) and keeps_marks(parent.blanked[start:end]):
+            if colon := heading_end(parent.blanked, start, end):
+                yield from self._prepare(parent, start, colon, has_before, False)
+                yield from self._prepare(parent, colon + 1, end, True, has_after)
+                return
+            if (inner := without_outer_marks(parent.blanked, start, end)) != (start, end):
+                yield from self._prepare(parent, *inner, has_before, has_after and inner[1] == end)
+                return
         masking = None
         extent = start, end
+        spans: Sequence[Span] = ()
         if parent.is_plain and not (has_before or has_after):
             text = " ".join(parent.blanked[start:end].split())
             if text.islower():
@@ -166,21 +214,48 @@ class Segmenter:
             if spans := _spans_with_partners(parent, start, end):
                 extent = min(start, spans[0].start), max(end, spans[-1].end)
             text, masking = self._masker.mask(parent.clean, *extent, spans, parent.deadline)
+            if keeps_marks(text):
+                marks = find_marks(parent.blanked, start, end)
+                masking.punctuation = [(parent.blanked[a:b], parent.clean.as_typed(a, b)) for a, b in marks]
             if text.islower() and not has_before:
                 text = self._truecaser.restore_spelling(text)
             else:
                 text = self._truecaser.truecase(text, masking.in_capitals)
             text = _part_as_sentence(text, masking, has_before, has_after)
-        if not any(map(str.isalpha, text)):
-            if masking and (masking.has_ambiguous_number or any(span.translation for span in spans)):
+        language, unknown = self._review(parent.clean.text, *extent, spans, text)
+        doubts = unknown, language != "source"
+        if language == "target" or not any(map(str.isalpha, text)):
+            if any(doubts) or (masking and (masking.has_ambiguous_number or any(span.translation for span in spans))):
                 translation = replace_terms(parent.clean, *extent, spans)
-                yield SourceSegment(parent, *extent, text, Sentence([], []), masking, translation)
+                yield SourceSegment(parent, *extent, text, Sentence([], []), masking, translation, *doubts)
             return
-        sentence = self._vocabulary.encode(text)
+        sentence = self._vocabulary.encode(self._lexicon.without_title_case(text) if self._lexicon else text)
         if len(sentence.ids) <= parent.max_tokens or end - start == 1:
-            yield SourceSegment(parent, *extent, text, sentence, masking and self._masker.align(masking, sentence))
+            masking = masking and self._masker.align(masking, sentence)
+            yield SourceSegment(parent, *extent, text, sentence, masking, None, *doubts)
         else:
             yield from self._divide(parent, start, end, has_before, has_after)
+
+    def _review(
+        self, text: str, start: int, end: int, spans: Sequence[Span], masked: str
+    ) -> tuple[Language, list[tuple[int, int]]]:
+        """Tell which language a stretch is in and, if it is the source's, where its unknown words start and end."""
+        if foreign := "".join(text[span.start : span.end] for span in spans if span.kind == "foreign"):
+            own = sum(map(str.isalpha, masked))
+            if foreign.translate(self._characters).count("f") > 1 + _FOREIGN_RATIO * own:
+                return "other", []
+        if not (lexicon := self._lexicon):
+            return "source", []
+        names = [(span.start, span.end) for span in spans if span.kind == "name"]
+        unknown = [name for name in names if lexicon.is_doubtful_name(text, *name)]
+        if lexicon.is_familiar(masked):
+            return "source", unknown
+        if (language := lexicon.language(masked)) != "source":
+            return language, []
+        edges = [start, *(edge for span in spans for edge in (span.start, span.end)), end]
+        for first, last in zip(edges[::2], edges[1::2], strict=True):
+            unknown += lexicon.unknown_words(text, first, last)
+        return "source", sorted(unknown)
 
     def _divide(
         self, parent: ScannedText, start: int, end: int, has_before: bool, has_after: bool, cut: int | None = None
@@ -277,7 +352,7 @@ def _blank_spans(text: str, spans: Sequence[Span], deadline: Deadline) -> str:
     position = 0
     for span in deadline.watch(spans):
         size = span.end - span.start
-        if span.kind in ("code", "foreign", "term"):
+        if span.kind in ("code", "foreign", "name", "term"):
             filler = "x".rjust(size, "X")
         else:
             filler = {"number": "0", "break": "\n"}.get(span.kind, " ") * size

@@ -11,10 +11,11 @@ import numpy as np
 from sentencepiece import SentencePieceProcessor
 
 from edgenmt.runtime.arrays import Ints, pad_rows
+from edgenmt.runtime.text.inline_case import CAPITAL, fold, unfold
 from edgenmt.runtime.text.reserved import BOS, EOS, RESERVED_TOKENS, UNK
 from edgenmt.runtime.text.words import join_words, split_words, word_surfaces
 
-_BYTE = re.compile("<0x[0-9A-F]{2}>")
+_BYTE = re.compile("(<0x[0-9A-F]{2}>)")
 
 
 class Sentence(NamedTuple):
@@ -40,28 +41,35 @@ class Vocabulary(Protocol):
 
 
 class SubwordVocabulary:
-    """A SentencePiece vocabulary, loaded from the bytes of its model file."""
+    """A SentencePiece vocabulary, loaded from the bytes of its model file.
+
+    One that has the case tags reads and writes inline casing. Those of checkpoint formats 1 and 2 take text as it is.
+    """
 
     def __init__(self, model: bytes) -> None:
         self._processor = SentencePieceProcessor(model_proto=model)
         self.tokens: list[str] = self._processor.id_to_piece(list(range(len(self._processor))))
+        self.has_inline_case = CAPITAL in self.tokens
 
     def encode(self, text: str) -> Sentence:
-        ids: list[int] = self._processor.encode(text)
+        if self.has_inline_case and "<0x" in (text := fold(text)):
+            ids: list[int] = []
+            for part in _BYTE.split(text):
+                ids += [self._processor.piece_to_id(part)] if _BYTE.fullmatch(part) else self._processor.encode(part)
+        else:
+            ids = self._processor.encode(text)
         return Sentence(ids, [self.tokens[index] for index in ids])
 
     def join(self, tokens: list[str]) -> str:
-        text = "".join(tokens)
-        text = "".join(self.surfaces(tokens)) if "<0x" in text else text.replace("▁", " ")
         # Byte pieces can spell a line break, which would shift every later line of a file.
-        return " ".join(text.split())
+        return " ".join("".join(self.surfaces(tokens)).split())
 
     def surfaces(self, tokens: list[str]) -> list[str]:
-        decode = codecs.getincrementaldecoder("utf-8")("ignore").decode  # half a character is no text
-        return [
-            decode(bytes.fromhex(token[3:5]) if _BYTE.fullmatch(token) else token.replace("▁", " ").encode())
-            for token in tokens
-        ]
+        texts = [token.replace("▁", " ") for token in tokens]
+        if "<0x" in "".join(tokens):
+            decode = codecs.getincrementaldecoder("utf-8")("ignore").decode  # half a character is no text
+            texts = [decode(bytes.fromhex(text[3:5]) if _BYTE.fullmatch(text) else text.encode()) for text in texts]
+        return list(unfold(tokens, texts)) if self.has_inline_case else texts
 
 
 class WordVocabulary:
@@ -130,6 +138,11 @@ class Tokenizer:
     target: Vocabulary
     speller: Speller | None
     content: bytes  # its saved file
+
+    @property
+    def knows_case(self) -> bool:
+        """Whether the source vocabulary has words in their usual case, rather than letters or lowercase pieces."""
+        return not (self.speller or (isinstance(self.source, SubwordVocabulary) and self.source.has_inline_case))
 
     def pack_sources(self, sentences: Sequence[Sentence]) -> TokenBatch:
         """Pad source sentences into one batch of arrays."""

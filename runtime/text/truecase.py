@@ -15,7 +15,8 @@ _LETTERS_PER_PIECE = 3
 class Truecaser:
     """Judges a word's usual case and accents from a model's vocabulary.
 
-    A `char` model reads spellings and not vocabulary ids, so for it a collection of known `words` is asked instead.
+    The vocabulary of a `char` model, or of one with inline casing, says nothing of case. For those, a collection of
+    `words` in their usual case is asked instead.
     """
 
     def __init__(self, vocabulary: Vocabulary, words: Collection[str] | None = None) -> None:
@@ -56,7 +57,7 @@ class Truecaser:
 
     def restore_spelling(self, sentence: str) -> str:
         """Give the words of an all-lowercase sentence their usual capitals, and their accents too if it has none."""
-        if self._words is not None:  # a `char` model reads misspelt words better than a guess at them
+        if self._words is not None:  # such a model reads misspelt words better than a guess at them
             return sentence
         spellings = self._spellings[without_accents(sentence) == sentence]
         return _WORD.sub(lambda match: spellings.get(match[0], match[0]), sentence)

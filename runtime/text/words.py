@@ -15,6 +15,10 @@ _JOINER_LOOKALIKE = "\u25a0"
 UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
 )
+LETTER = rf"[^\W\d_{UNSPACED.pattern[1:-1]}]"
+_MARK = "[\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0980-\u0dff\u200c\u200d]"  # which `\w` lacks
+# A run of letters in a script with spaces.
+WORD = re.compile(rf"{LETTER}+(?:{_MARK}+{LETTER}*){{0,64}}")
 # Matches in a string of `_kind` letters. Separators between digits stay inside the number, up to a bound, since `re`
 # keeps memory for each repetition of a group.
 TOKEN = re.compile(r"(?P<word>[ad][adm]*(?:(?<=d)s(?=d)[adm]+){0,1000})|um*|h|(?P<punctuation>[^ ]m*)")

@@ -1,7 +1,7 @@
 """Groups pairs into padded batches of similar length, in a shuffled order that can be resumed at any step."""
 
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,14 +11,15 @@ from torch import Tensor
 from edgenmt.runtime.arrays import pad_rows
 from edgenmt.runtime.text.reserved import BOS, EOS
 from edgenmt.runtime.text.tokenizer import Sentence, TokenBatch, Tokenizer
-from edgenmt.toolkit.data.augmentation import augment
-from edgenmt.toolkit.data.corpus import Pair, shuffled_indexes
+from edgenmt.toolkit.data.corpus import Corpus, Pair, shuffled_indexes
 from edgenmt.toolkit.training.settings import Recipe
 
 Example = tuple[Sentence, Sentence]  # a tokenised source and target
+Augment = Callable[[Pair, random.Random], Iterator[Pair]]  # gives what an epoch shows in place of a pair
 
 # Pairs are sorted by length in pools of this many, which bounds the memory that their tokens take.
 _POOL_PAIRS = 50_000
+_SIZE_MULTIPLE = 8  # of the sentences in a large batch; a CPU compiles its kernels anew for each size
 
 
 class Tokens(NamedTuple):
@@ -77,7 +78,8 @@ def group_by_length(examples: Iterable[Example], batch_tokens: int) -> list[list
     # Source length comes first, since a batch without source padding takes the encoder's fast path.
     for example in sorted(examples, key=lambda example: (len(example[0].ids), len(example[1].ids))):
         longest = max(longest, _length(example))
-        if not groups or longest * (len(groups[-1]) + 1) > batch_tokens:
+        room = batch_tokens // longest
+        if not groups or len(groups[-1]) >= (room - room % _SIZE_MULTIPLE if room > 4 * _SIZE_MULTIPLE else room):
             groups.append([])
             longest = _length(example)
         groups[-1].append(example)
@@ -103,18 +105,20 @@ class DataPosition:
 
 
 def endless_batches(
-    tokenizer: Tokenizer, pairs: Sequence[Pair], recipe: Recipe, position: DataPosition
+    tokenizer: Tokenizer, corpus: Corpus, augment: Augment, recipe: Recipe, position: DataPosition
 ) -> Iterator[list[Example]]:
     """Yield training batches for ever, shuffled and augmented afresh each epoch, and advance `position` past each."""
-    pools = 1 + len(pairs) // _POOL_PAIRS
     while True:
+        pairs = corpus.resampled(position.epoch)
+        pools = 1 + len(pairs) // _POOL_PAIRS
         rng = _generator_at(position.epoch_random)
         shuffled = shuffled_indexes(len(pairs), rng)
         if position.pool_random:
             rng = _generator_at(position.pool_random)
         while position.pool < pools:
             position.pool_random = _state_of(rng)
-            examples = [encode_pair(tokenizer, augment(pairs[i], rng)) for i in shuffled[position.pool :: pools]]
+            augmented = (pair for i in shuffled[position.pool :: pools] for pair in augment(pairs[i], rng))
+            examples = [encode_pair(tokenizer, pair) for pair in augmented]
             if size := recipe.batch_sentences:
                 groups = [examples[start : start + size] for start in range(0, len(examples), size)]
             else:

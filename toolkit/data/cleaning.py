@@ -52,9 +52,14 @@ class Cleaner:
         self._counts: Counter[tuple[str, str]] = Counter()  # by file and reason
         self._samples: dict[tuple[str, str], str] = {}
 
-    def clean(self, files: Sequence[tuple[str, Iterable[RawPair]]]) -> Corpus:
-        """Read each named file's pairs, and log one warning for each file and reason for leaving some out."""
+    def clean(self, files: Sequence[tuple[str, Iterable[RawPair]]], weights: Sequence[float] = ()) -> Corpus:
+        """Read each named file's pairs, and log one warning for each file and reason for leaving some out.
+
+        `weights` is empty, or has one weight for each file.
+        """
         corpus = Corpus.of(self._usable_pairs(files))
+        if weights:
+            corpus.weights = np.array(weights, np.float32).repeat(np.diff([*self._starts, len(corpus)]))
         if not corpus:
             reasons = " or ".join(dict.fromkeys(reason for _, reason in self._counts))
             raise CorpusError(f"every pair of {', '.join(self._names)} has {reasons}; give sentences on both sides")

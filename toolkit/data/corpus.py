@@ -35,7 +35,8 @@ class RawPair(NamedTuple):
 class Corpus(Sequence[Pair]):
     """Sentence pairs, stored in one UTF-8 buffer. As Python objects, each pair would take some 200 bytes more."""
 
-    def __init__(self, text: bytearray, bounds: NDArray[np.int64]) -> None:
+    def __init__(self, text: bytearray, bounds: NDArray[np.int64], weights: NDArray[np.float32] | None = None) -> None:
+        self.weights = weights  # how often each pair is seen in an epoch; None is once
         self._text = text
         self._bounds = bounds  # (pairs, 3): where the source starts, where the target starts, and where that ends
 
@@ -63,13 +64,22 @@ class Corpus(Sequence[Pair]):
 
     def __getitem__(self, index: int | slice | NDArray[np.bool_]) -> "Pair | Corpus":
         if isinstance(index, slice | np.ndarray):
-            return Corpus(self._text, self._bounds[index])
+            return Corpus(self._text, self._bounds[index], None if self.weights is None else self.weights[index])
         start, middle, end = self._bounds[index].tolist()
         return Pair(self._text[start:middle].decode(), self._text[middle:end].decode())
 
     def __iter__(self) -> Iterator[Pair]:
         text = self._text
         return (Pair(text[start:middle].decode(), text[middle:end].decode()) for start, middle, end in self._rows())
+
+    def resampled(self, seed: int = 0) -> "Corpus":
+        """Return one epoch's pairs, each as often as its weight says. A fraction is a chance."""
+        if self.weights is None:
+            return self
+        copies = (self.weights + np.random.default_rng(seed).random(len(self))).astype(np.int64)
+        if not copies.any():
+            copies[self.weights.argmax()] = 1
+        return Corpus(self._text, self._bounds.repeat(copies, axis=0))
 
     def sizes(self) -> NDArray[np.float32]:
         """The length in bytes of each source and target, with shape (pairs, 2)."""

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from edgenmt.runtime.bundle.model_info import ModelInfo
@@ -13,6 +14,7 @@ from edgenmt.toolkit.data.cleaning import Cleaner, CleaningRules
 from edgenmt.toolkit.data.corpus import Corpus, RawPair, hold_out_dev
 from edgenmt.toolkit.data.readers.formats import read_aligned_files, read_corpus_file
 from edgenmt.toolkit.data.readers.table import is_reversed
+from edgenmt.toolkit.data.word_counts import WordCounts, count_words
 from edgenmt.toolkit.errors import CorpusError
 from edgenmt.toolkit.training.settings import TrainingSettings
 
@@ -29,6 +31,11 @@ class Dataset:
     dev: Corpus
     source_language: str
     target_language: str
+
+    @cached_property
+    def word_counts(self) -> tuple[WordCounts, WordCounts]:
+        """The counts of the training text's source words and target words."""
+        return count_words(self.training)
 
     def fingerprints(self) -> dict[str, str]:
         """Return the SHA-256 of each set, by which a resumed run recognises its data."""
@@ -102,7 +109,9 @@ def load_dataset(settings: TrainingSettings, pretrained: ModelInfo | None = None
 def read_training_pairs(settings: TrainingSettings, options: ModelReadOptions) -> Corpus:
     """Read and clean the pairs of `--src`, `--tgt` and `--corpus`."""
     rules = CleaningRules(settings.max_characters, settings.max_length_ratio, settings.keep_duplicates)
-    pairs = Cleaner(rules).clean(_open_files(settings.src, settings.tgt, settings.corpus, options))
+    pairs = Cleaner(rules).clean(
+        _open_files(settings.src, settings.tgt, settings.corpus, options), settings.file_weights
+    )
     options.refuse_if_reversed(pairs)
     return pairs
 

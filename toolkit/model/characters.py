@@ -1,5 +1,7 @@
 """The two networks that the `char` architecture adds: a CNN that embeds words, and an LSTM that spells them."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -13,8 +15,15 @@ KERNEL_WIDTH = 5
 _LENGTH_BUCKETS = 4
 
 
-def full_precision(tensor: Tensor) -> torch.autocast:
-    """Return a context that turns autocast off, for `nn.LSTM`, whose bf16 kernels many PyTorch builds lack."""
+def cpu_has_bf16() -> bool:
+    """Tell whether the CPU multiplies bf16 in hardware, by AVX-512 BF16 or AMX, and PyTorch has kernels for it."""
+    return bool(torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported())  # type: ignore[no-untyped-call]
+
+
+def lstm_precision(tensor: Tensor) -> AbstractContextManager[object]:
+    """Return a context for `nn.LSTM` that turns autocast off, unless it is to bf16 on a CPU with that kernel."""
+    if tensor.is_cpu and cpu_has_bf16() and torch.get_autocast_dtype("cpu") == torch.bfloat16:
+        return nullcontext()
     return torch.autocast(tensor.device.type, enabled=False)
 
 
@@ -50,7 +59,7 @@ class CharacterDecoder(nn.Module):
     def forward(self, previous: Tensor, outputs: Tensor) -> Tensor:
         """Return the logits (words, characters, alphabet) for the character after each of `previous`."""
         state = outputs.unsqueeze(0).contiguous()
-        with full_precision(state):
+        with lstm_precision(state):
             states, _ = self.lstm(self.characters(previous), (state, state))
         logits: Tensor = self.projection(states)
         return logits

@@ -12,6 +12,7 @@ from edgenmt.runtime.text.tokenizer import Tokenizer
 from edgenmt.toolkit.data.batching import Batch
 from edgenmt.toolkit.data.corpus import Pair
 from edgenmt.toolkit.model.seq2seq import Seq2Seq
+from edgenmt.toolkit.model.unrolled import pad_to_block
 
 _COUNTED_PAIRS = 20_000  # token frequencies are estimated from about this many
 _CPU_CHUNK_TOKENS = 256  # the logits of this many tokens stay in a CPU's cache
@@ -42,8 +43,8 @@ def summed_loss(
 ) -> Tensor:
     """Sum the cross-entropy of a batch's target tokens, and for `char` that of spelling every target word."""
     outputs = network(batch)
-    real = batch.labels != PAD
-    labels = batch.labels[real]
+    real = (batch.labels.flatten() != PAD).nonzero().squeeze(1)
+    labels = batch.labels.flatten()[real]
     weight: Tensor = network.vocabulary.weight
     multiplicities = weight.new_ones(len(weight))
     if sampler:
@@ -51,7 +52,7 @@ def summed_loss(
         labels = torch.searchsorted(ids, labels)
         weight = functional.embedding(ids, weight)
     loss: Tensor = _ProjectedCrossEntropy.apply(  # type: ignore[no-untyped-call]
-        outputs[real], weight, labels, multiplicities, label_smoothing
+        outputs.flatten(0, 1).index_select(0, real), weight, labels, multiplicities, label_smoothing
     )
     return loss + spelling_loss(network, batch, outputs)
 
@@ -79,22 +80,26 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
         context: Any, outputs: Tensor, weight: Tensor, labels: Tensor, multiplicities: Tensor, smoothing: float
     ) -> Tensor:
         chunk = len(outputs) if outputs.is_cuda else _CPU_CHUNK_TOKENS
+        device = outputs.device.type
+        low = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+        table = pad_to_block(weight.to(low))
         loss = outputs.new_zeros(())
         output_gradients = []
         weight_gradient = torch.zeros_like(weight)
         offsets = multiplicities.log()
         spread = smoothing * multiplicities / multiplicities.sum()  # each token's share of the label smoothing
         for rows, wanted in zip(torch.split(outputs, chunk), torch.split(labels.unsqueeze(1), chunk), strict=True):
-            log_probabilities = (rows @ weight.T).to(weight.dtype).add_(offsets).log_softmax(dim=1)
+            padded = pad_to_block(rows.to(low))
+            logits = (padded @ table.T)[: len(rows), : len(weight)]
+            log_probabilities = (logits + offsets).log_softmax(dim=1)
             loss -= (1 - smoothing) * log_probabilities.gather(1, wanted).sum()
             loss -= ((log_probabilities.sum(dim=0) - len(rows) * offsets) * spread).sum()
             gradient = log_probabilities.exp_().sub_(spread)
             gradient.scatter_add_(1, wanted, gradient.new_full(wanted.shape, smoothing - 1))
-            output_gradients.append((gradient @ weight).to(outputs.dtype))
-            if torch.is_autocast_enabled(outputs.device.type):  # autocast does not apply to an in-place matmul
-                weight_gradient += gradient.T @ rows
-            else:
-                weight_gradient.addmm_(gradient.T, rows)
+            padded_gradient = table.new_zeros(len(padded), len(table))
+            padded_gradient[: len(rows), : len(weight)] = gradient
+            output_gradients.append((padded_gradient @ table)[: len(rows)].to(outputs.dtype))
+            weight_gradient += (padded_gradient.T @ padded)[: len(weight)]
         context.save_for_backward(torch.cat(output_gradients), weight_gradient)
         return loss
 

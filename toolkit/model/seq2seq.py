@@ -1,5 +1,7 @@
 """The LSTM encoder-decoder with attention that all three architectures share. docs/models.md has its equations."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,7 +11,8 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from edgenmt.runtime.text.tokenizer import Tokenizer
 from edgenmt.toolkit.data.batching import Batch, Tokens
-from edgenmt.toolkit.model.characters import MASKED, CharacterCNN, CharacterDecoder, full_precision
+from edgenmt.toolkit.model.characters import MASKED, CharacterCNN, CharacterDecoder, lstm_precision
+from edgenmt.toolkit.model.unrolled import UnrolledDecoder, pad_to_block
 
 _INITIAL_RANGE = 0.1
 # With small character embeddings all words start out alike, and `char` takes many epochs to begin reading the source.
@@ -21,6 +24,10 @@ _EMBEDDING_READERS = ("encoder.lstm.weight_ih", "decoder.embedding_gates.weight"
 _READ_EMBEDDING_RANGE = 0.4
 # Attention is not scaled. With larger keys it turns sharp before it has learnt where to look.
 _KEY_SCALE = 0.3
+# On a CPU, only unpadded input reaches the fused LSTM kernel. Up to this many lengths, a call for each is faster.
+_MAX_LSTM_CALLS = 4
+# A CPU compiles a matmul kernel for each new shape, so sentences leave the decoder's batch in groups of this many.
+_ROW_MULTIPLE = 4
 
 
 class Memory(NamedTuple):
@@ -39,6 +46,16 @@ class State(NamedTuple):
     o: Tensor
 
 
+def dropout_mask(like: Tensor, shape: Sequence[int], rate: float) -> Tensor:
+    """Return a mask that is 0 at this rate and has mean 1. Four entries share a random number, which is the cost."""
+    if not rate:
+        return like.new_ones(()).expand(*shape)
+    count = math.prod(shape)
+    bits = torch.empty((count + 3) // 4, dtype=torch.int64, device=like.device).random_(-(2**63), None)
+    kept = bits.view(torch.int16)[:count].view(*shape) >= int(rate * 2**16) - 2**15
+    return kept.to(like.dtype).div_(1 - rate)
+
+
 class Encoder(nn.Module):
     """A bidirectional LSTM that turns source embeddings into attention memory and the decoder's first state."""
 
@@ -52,18 +69,28 @@ class Encoder(nn.Module):
 
     def forward(self, embedded: Tensor, lengths: Tensor) -> tuple[Memory, State]:
         padding = torch.arange(embedded.shape[1]) >= lengths.unsqueeze(1)  # (batch, source)
-        with full_precision(embedded):
-            embedded = embedded.to(self.keys.weight.dtype)
-            if padding.any():
-                packed = pack_padded_sequence(embedded, lengths, batch_first=True, enforce_sorted=False)
-                packed, (h, c) = self.lstm(packed)
-                states, _ = pad_packed_sequence(packed, batch_first=True)  # (batch, source, 2 * encoder)
-            else:
-                # On a CPU, only unpacked input reaches the fused kernel.
-                states, (h, c) = self.lstm(embedded)
-        memory = Memory(self.keys(states), self.values(states), padding.to(states) * MASKED)
+        dtype = self.keys.weight.dtype
+        states, h, c = self._run_lstm(embedded.to(dtype), lengths)
+        mask = padding.to(states.device, dtype) * MASKED
+        rows = pad_to_block(states.flatten(0, 1))
+        keys, values = (layer(rows)[: mask.numel()].view(*mask.shape, -1) for layer in (self.keys, self.values))
+        memory = Memory(keys.to(dtype), values.to(dtype), mask)
         h, c = self.first_h(torch.cat(h.unbind(), dim=1)), self.first_c(torch.cat(c.unbind(), dim=1))
-        return memory, State(h.to(states), c.to(states), torch.zeros_like(h, dtype=states.dtype))
+        return memory, State(h.to(dtype), c.to(dtype), torch.zeros_like(h, dtype=dtype))
+
+    def _run_lstm(self, embedded: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the states (batch, source, 2 * encoder), and each direction's last `h` and `c` (2, batch, encoder)."""
+        run_lengths, run_sizes = (part.tolist() for part in lengths.unique_consecutive(return_counts=True))
+        if len(run_lengths) > (1 if embedded.is_cuda else _MAX_LSTM_CALLS):
+            packed = pack_padded_sequence(embedded, lengths, batch_first=True, enforce_sorted=False)
+            with torch.autocast(embedded.device.type, enabled=False):
+                packed, (h, c) = self.lstm(packed)
+            return pad_packed_sequence(packed, batch_first=True)[0], h, c
+        with lstm_precision(embedded):
+            runs = [self.lstm(rows[:, :n]) for rows, n in zip(embedded.split(run_sizes), run_lengths, strict=True)]
+        padded = [functional.pad(states, (0, 0, 0, embedded.shape[1] - states.shape[1])) for states, _ in runs]
+        h, c = (torch.cat([last[part] for _, last in runs], dim=1) for part in (0, 1))
+        return torch.cat(padded), h, c
 
 
 class Decoder(nn.Module):
@@ -75,14 +102,26 @@ class Decoder(nn.Module):
         self.embedding_gates = nn.Linear(embedding_size, 4 * hidden_size)
         self.state_gates = nn.Linear(2 * hidden_size, 4 * hidden_size, bias=False)  # reads [o; h]
         self.combine = nn.Linear(hidden_size, hidden_size, bias=False)  # h's part of W_u
-        self.dropout = nn.Dropout(0.0)
 
-    def forward(self, embedded: Tensor, memory: Memory, state: State) -> Tensor:
-        outputs = []
-        for embedding_gates in self.embedding_gates(embedded.transpose(0, 1)).unbind():
-            state, _ = self.step(embedding_gates, memory, state)
-            outputs.append(state.o)
-        return torch.stack(outputs, dim=1)  # (batch, target, hidden)
+    def forward(self, embedded: Tensor, lengths: Tensor, memory: Memory, state: State, dropout: float) -> Tensor:
+        """Return `o` at every target position, (batch, target, hidden). Values past a sentence's end mean nothing."""
+        sentences, longest, _ = embedded.shape
+        lengths, order = lengths.sort(descending=True, stable=True)
+        running = (lengths > torch.arange(longest).unsqueeze(1)).sum(dim=1)  # (target,)
+        batch_sizes = (-(-running // _ROW_MULTIPLE) * _ROW_MULTIPLE).clamp(max=sentences)
+        steps, rows = (torch.arange(sentences) < batch_sizes.unsqueeze(1)).nonzero().unbind(dim=1)
+        positions = (order[rows] * longest + steps).to(embedded.device)  # of the packed rows, in the padded batch
+        gates = self.embedding_gates(embedded.flatten(0, 1).index_select(0, pad_to_block(positions)))
+        order = order.to(embedded.device)
+        keys, values, mask, h, c = (part.index_select(0, order) for part in (*memory, state.h, state.c))
+        keep = dropout_mask(h, (len(positions), h.shape[1]), dropout)
+        weights = self.state_gates.weight, self.combine.weight
+        with torch.autocast(embedded.device.type, enabled=False):
+            packed: Tensor = UnrolledDecoder.apply(  # type: ignore[no-untyped-call]
+                gates, keys, values, h, c, *weights, mask, keep, batch_sizes.tolist()
+            )
+        padded = packed.new_zeros(sentences * longest, h.shape[1]).index_copy_(0, positions, packed)
+        return padded.view(sentences, longest, -1)
 
     def step(self, embedding_gates: Tensor, memory: Memory, state: State) -> tuple[State, Tensor]:
         """Advance by one target token. Return the new state and the attention weights."""
@@ -92,7 +131,7 @@ class Decoder(nn.Module):
         h = output_gate.sigmoid() * c.tanh()
         attention = ((memory.keys * h.unsqueeze(1)).sum(dim=2) + memory.mask).softmax(dim=1)  # (batch, source)
         context = (attention.unsqueeze(2) * memory.values).sum(dim=1)
-        return State(h, c, self.dropout((context + self.combine(h)).tanh())), attention
+        return State(h, c, (context + self.combine(h)).tanh()), attention
 
 
 class Seq2Seq(nn.Module):
@@ -107,7 +146,7 @@ class Seq2Seq(nn.Module):
         self.encoder = Encoder(embedding_size, encoder_size, hidden_size)
         self.decoder = Decoder(embedding_size, hidden_size)
         self.vocabulary = nn.Embedding(len(tokenizer.target.tokens), hidden_size)  # W_vocab
-        self.embedding_dropout = nn.Dropout(0.0)
+        self._dropout = 0.0
         # `subword` has neither: it embeds both languages with `vocabulary`.
         self.source_embedding: nn.Embedding | CharacterCNN | None = None
         self.target_embedding: nn.Embedding | CharacterCNN | None = None
@@ -139,13 +178,14 @@ class Seq2Seq(nn.Module):
         return _KEY_SCALE if name == "encoder.keys.weight" else 1.0
 
     def set_dropout(self, rate: float) -> None:
-        self.decoder.dropout.p = rate
-        self.embedding_dropout.p = 0.0 if self._architecture == "word" else rate
+        """Set the dropout rate in training mode: of the decoder's output and, except for `word`, of the embeddings."""
+        self._dropout = rate
 
     def forward(self, batch: Batch) -> Tensor:
         """Return the decoder's output `o` at every target position, with teacher forcing: (batch, target, hidden)."""
         memory, state = self.encode(batch.source)
-        outputs: Tensor = self.decoder(self._embed(self.target_embedding, batch.previous), memory, state)
+        embedded = self._embed(self.target_embedding, batch.previous)
+        outputs: Tensor = self.decoder(embedded, batch.previous.lengths, memory, state, self._dropout * self.training)
         return outputs
 
     def encode(self, source: Tokens) -> tuple[Memory, State]:
@@ -162,5 +202,7 @@ class Seq2Seq(nn.Module):
             table = embedding(tokens.spellings)
         else:
             table = (embedding or self.vocabulary).weight
-        embedded: Tensor = self.embedding_dropout(functional.embedding(tokens.ids, table))
-        return embedded  # (batch, length, embedding)
+        embedded = functional.embedding(tokens.ids, table)  # (batch, length, embedding)
+        if self.training and self._dropout and self._architecture != "word":
+            return embedded * dropout_mask(embedded, embedded.shape, self._dropout)
+        return embedded

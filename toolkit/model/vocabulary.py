@@ -11,9 +11,10 @@ from itertools import chain
 import torch
 from sentencepiece import SentencePieceTrainer, sentencepiece_model_pb2
 
+from edgenmt.runtime.text.inline_case import CASE_TAGS, fold
 from edgenmt.runtime.text.reserved import BOS, EOS, PAD, PLACEHOLDERS, RESERVED_TOKENS, UNK
 from edgenmt.runtime.text.tokenizer import WORD_MARKS, Architecture, Tokenizer, parse_tokenizer
-from edgenmt.runtime.text.words import split_words
+from edgenmt.runtime.text.words import JOINER, split_words
 from edgenmt.toolkit.checkpoint import Model
 from edgenmt.toolkit.data.corpus import Pair
 from edgenmt.toolkit.errors import CorpusError
@@ -22,7 +23,10 @@ from edgenmt.toolkit.model.seq2seq import Seq2Seq
 logger = logging.getLogger(__name__)
 
 _BYTE_PIECES = 256
-_MAX_PIECES = 8000
+# Past the first of these, the vocabulary grows with the square root of the text, up to the second.
+_USUAL_PIECES = 8000
+_MAX_PIECES = 16_000
+_PIECES_PER_ROOT_BYTE = 2.3
 _MAX_WORDS = 50_000
 # A piece must be met often enough to be learnt, and in a tiny corpus it must not grow into a whole sentence.
 _BYTES_PER_PIECE = 700
@@ -67,22 +71,23 @@ def _count_words(texts: Iterable[str], longest: int | None) -> Counter[str]:
 
 def _learn_pieces(pairs: Sequence[Pair], size: int | None) -> bytes:
     """Train a SentencePiece BPE model on both languages, and return its file's content."""
-    sample = _sample_pairs(pairs)
-    characters = {" "}
+    sample = [fold(text) for pair in _sample_pairs(pairs) for text in pair]
+    characters = {" ", JOINER}
     text_bytes = 0
-    for text in chain.from_iterable(sample):
+    for text in sample:
         characters.update(text)
         text_bytes += len(text.encode())
-    smallest = len(RESERVED_TOKENS) + _BYTE_PIECES + len(characters)
+    smallest = len(RESERVED_TOKENS) + len(CASE_TAGS) + _BYTE_PIECES + len(characters)
     if size is None:
         merges = text_bytes // _BYTES_PER_PIECE
+        most = min(_MAX_PIECES, max(_USUAL_PIECES, int(_PIECES_PER_ROOT_BYTE * text_bytes**0.5)))
         # Scripts with thousands of characters still need room for pieces.
-        size = min(smallest + merges, max(_MAX_PIECES, smallest + _MAX_PIECES // 2))
+        size = min(smallest + merges, max(most, smallest + most // 2))
     elif size < smallest:
         raise CorpusError(f"the characters of this corpus alone need {smallest:,} pieces; raise --vocab-size to that")
     model = io.BytesIO()
     SentencePieceTrainer.train(
-        sentence_iterator=(text for pair in sample for text in pair),
+        sentence_iterator=chain(sample, [f" {JOINER}"]),
         model_writer=model,
         model_type="bpe",
         vocab_size=size,
@@ -91,8 +96,11 @@ def _learn_pieces(pairs: Sequence[Pair], size: int | None) -> bytes:
         character_coverage=0.9999,
         split_digits=True,
         normalization_rule_name="identity",
-        max_sentence_length=1 << 16,  # in bytes; the default would skip long lines silently
-        user_defined_symbols=list(PLACEHOLDERS),
+        add_dummy_prefix=False,  # `fold` has put in every space
+        remove_extra_whitespaces=False,
+        required_chars=JOINER,
+        max_sentence_length=1 << 18,  # in bytes; the default would skip long lines silently
+        user_defined_symbols=[*PLACEHOLDERS, *CASE_TAGS],
         pad_id=PAD,
         unk_id=UNK,
         bos_id=BOS,
@@ -144,9 +152,10 @@ def _add_pieces(tokenizer: Tokenizer, pairs: Sequence[Pair]) -> tuple[bytes, dic
     # An ASCII character is one token either way, and the model may have learnt its byte.
     known = {*tokenizer.target.tokens, *map(chr, range(128))}
     counts: Counter[str] = Counter()
+    spell = fold if CASE_TAGS[0] in known else str
     for source, target in _sample_pairs(pairs):
-        if not known.issuperset(text := source + target):
-            counts.update(character for character in text if character not in known)
+        if not known.issuperset(text := f"{source} {target}"):
+            counts.update(character for character in spell(text) if character not in known)
     model = sentencepiece_model_pb2.ModelProto.FromString(tokenizer.content)  # type: ignore[attr-defined]
     lowest = min(piece.score for piece in model.pieces)
     added = sorted(character for character, count in counts.items() if count >= 2)

@@ -110,7 +110,9 @@ def _convert(value: Any, kind: Any, key: str, file: Path) -> object:
     if get_origin(kind) in (Union, UnionType):
         [kind] = set(get_args(kind)) - {NoneType}
     if get_origin(kind) is tuple:
-        return tuple(_convert(item, Path, key, file) for item in (value if isinstance(value, list) else [value]))
+        return tuple(
+            _convert(item, get_args(kind)[0], key, file) for item in (value if isinstance(value, list) else [value])
+        )
     if get_origin(kind) is Literal:
         if value in get_args(kind):
             return value

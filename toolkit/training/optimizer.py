@@ -9,8 +9,8 @@ from edgenmt.toolkit.model.seq2seq import Seq2Seq
 from edgenmt.toolkit.training.settings import OptimizerConfig
 
 _MOMENTUM = 0.9
-_REFRESH_STEPS = 8  # between recomputations of the whitening matrix
-_FIRST_STEPS = 10  # in these it is recomputed every time, since gradients change quickly
+# Gradients change quickly at first, so the whitening matrix is recomputed at growing intervals: (from step, interval).
+_REFRESH_INTERVALS = ((240, 24), (10, 8), (0, 1))
 _FLOOR = 1e-5  # of the largest eigenvalue, so that directions with no signal are not blown up
 _UPDATE_SIZE = 0.2  # root mean square; Adam's is about that, so one rate serves both
 _TINY = 1e-30
@@ -24,8 +24,9 @@ class WhitenedMatrix:
     Like Muon, this makes the update close to orthogonal, but it reuses the whitening matrix for several steps.
     """
 
-    def __init__(self, weight: Tensor, scale: float, weight_decay: float) -> None:
+    def __init__(self, weight: Tensor, scale: float, weight_decay: float, in_bf16: bool = False) -> None:
         self._weight = weight
+        self._dtype = torch.bfloat16 if in_bf16 else weight.dtype  # of the matmul at every step
         self._scale = scale
         self._weight_decay = weight_decay
         rows, columns = self._tall(weight).shape
@@ -38,12 +39,12 @@ class WhitenedMatrix:
         gradient = self._tall(self._weight.grad)
         momentum, gram, whitener = self.state.values()
         direction = gradient.lerp(momentum.lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)  # Nesterov's
-        if step < _FIRST_STEPS or step % _REFRESH_STEPS == 1:
+        if (step - 1) % next(interval for first, interval in _REFRESH_INTERVALS if step >= first) == 0:
             latest = direction.T @ direction
             gram.lerp_(latest / (latest.trace() + _TINY), 0.5)
             values, vectors = torch.linalg.eigh(gram.double())
             whitener.copy_(vectors * (values.clamp(min=0) + _FLOOR * values[-1] + _TINY).rsqrt() @ vectors.T)
-        update = direction @ whitener
+        update = (direction.to(self._dtype) @ whitener.to(self._dtype)).to(direction.dtype)
         update *= _UPDATE_SIZE * update.numel() ** 0.5 / (update.norm() + _TINY)
         self._tall(self._weight).mul_(1 - rate * self._weight_decay).sub_(update, alpha=rate * self._scale)
 
@@ -57,14 +58,14 @@ class WhitenedMatrix:
 class Optimizer:
     """Updates all of a network's weights: by AdamW, or if the config says so, its matrices by `WhitenedMatrix`."""
 
-    def __init__(self, network: Seq2Seq, config: OptimizerConfig) -> None:
+    def __init__(self, network: Seq2Seq, config: OptimizerConfig, in_bf16: bool = False) -> None:
         tables = {f"{name}.weight" for name, module in network.named_modules() if isinstance(module, nn.Embedding)}
         self._whitened: dict[str, WhitenedMatrix] = {}
         self._adam_weights: dict[str, Tensor] = {}
         groups = []
         for name, weight in network.named_parameters():
             if config.whitens and weight.dim() > 1 and name not in tables:
-                self._whitened[name] = WhitenedMatrix(weight, network.init_scale(name), config.weight_decay)
+                self._whitened[name] = WhitenedMatrix(weight, network.init_scale(name), config.weight_decay, in_bf16)
                 continue
             self._adam_weights[name] = weight
             share = _EMBEDDING_RATE if config.whitens and name in tables else 1.0

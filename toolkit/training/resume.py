@@ -54,7 +54,7 @@ def resumed_settings(settings: TrainingSettings, record: RunRecord, info: ModelI
     saved = parse_values(record.settings, settings.out / CHECKPOINT.index_file)
     # Giving the value that the run already has is no change, even if it came from a default.
     in_effect: dict[str, Any] = {name: preset_value(saved.get("preset"), name) for name in SPECS}
-    in_effect |= record.recipe._asdict()
+    in_effect |= record.recipe._asdict() | {"weight_decay": record.recipe.optimizer.weight_decay}
     in_effect |= {"src_lang": info.source_language, "tgt_lang": info.target_language}
     in_effect |= {"arch": info.architecture, "hidden_size": info.hidden_size} | saved
     for name in ("src_lang", "tgt_lang"):  # `spa` and `es` are one language
@@ -64,7 +64,7 @@ def resumed_settings(settings: TrainingSettings, record: RunRecord, info: ModelI
     changes = [
         f"{flag(name)} was {'not given' if in_effect[name] is None else in_effect[name]} and is now {now}"
         for name in fixed
-        if (now := getattr(settings, name)) not in (None, in_effect[name])
+        if (now := getattr(settings, name)) not in (None, (), in_effect[name])
     ]
     if settings.init and "init" not in saved:
         changes.append("--init was not given")
@@ -73,7 +73,7 @@ def resumed_settings(settings: TrainingSettings, record: RunRecord, info: ModelI
     if changes:
         raise InputError(f"cannot resume {settings.out}: {', '.join(changes)}; give what it had, {_OR_START_ANEW}")
     kept: dict[str, Any] = {name: saved.get(name) for name in (*fixed, "init")}
-    return replace(settings, **kept)
+    return replace(settings, **kept | {"weight": saved.get("weight", ())})
 
 
 def _is_same_init(given: Path, saved: Path, record: RunRecord) -> bool:

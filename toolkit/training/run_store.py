@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 Status = Literal["unfinished", "finished", "diverged"]
 
-RUN_VERSION = 2
+RUN_VERSION = 3
 READER_VERSION = 2  # rises when a correction makes some corpus file give other pairs
 _STATE_FILE = "resume.json"
 _TENSORS_FILE = "resume.safetensors"
@@ -80,7 +80,11 @@ def read_record(folder: Path) -> RunRecord | None:
         if fields["run_version"] > RUN_VERSION:
             raise CheckpointError(f"{folder} holds a run of a newer release; upgrade edgenmt, or choose another --out")
         stored = _VERSION_1_OPTIMIZER | fields["method"] | {"adam_betas": tuple(fields["method"]["adam_betas"])}
-        values = fields | {"optimizer": OptimizerConfig._make(stored[key] for key in _OPTIMIZER_KEYS)}
+        values = (
+            Recipe._field_defaults
+            | fields
+            | {"optimizer": OptimizerConfig._make(stored[key] for key in _OPTIMIZER_KEYS)}
+        )
         recipe = Recipe._make(values[name] for name in Recipe._fields)
         perplexity = fields["dev_perplexity"]
         best = perplexity and ValidationScore(fields["step"], perplexity, fields["dev_accuracy"])

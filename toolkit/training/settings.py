@@ -4,6 +4,7 @@
 """
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -15,7 +16,8 @@ from edgenmt.runtime.io.text_files import require_encoding
 from edgenmt.runtime.text.tokenizer import Architecture
 
 Device = Literal["auto", "cpu", "cuda"]
-TrainingPrecision = Literal["fp32", "bf16", "fp16"]
+TrainingPrecision = Literal["auto", "fp32", "bf16", "fp16"]
+Augmentation = Literal["full", "basic"]
 PresetName = Literal["tiny", "small", "base", "large", "course"]
 
 # What each preset changes from the defaults. `course` is the recipe of Stanford's CS224n.
@@ -24,9 +26,19 @@ PRESETS: dict[PresetName, dict[str, object]] = {
     "small": {"hidden_size": 128},
     "base": {},
     "large": {"hidden_size": 512, "learning_rate": 3e-3},
-    "course": {"arch": "word", "max_word_length": 21, "learning_rate": 1e-3, "dropout": 0.3, "batch_sentences": 32},
+    "course": {
+        "arch": "word",
+        "max_word_length": 21,
+        "learning_rate": 1e-3,
+        "dropout": 0.3,
+        "batch_sentences": 32,
+        "weight_decay": 0.0,
+        "augmentation": "basic",
+    },
 }
 
+_MAX_WEIGHT = 1000
+_NUMBER = re.compile(r" *(?:[0-9]+\.?[0-9]*|\.[0-9]+) *")
 _FINE_TUNING_RATE = 1e-3
 _BATCH_TOKENS = range(200, 1601)  # for each process
 _MIN_BATCHES_PER_EPOCH = 20
@@ -88,6 +100,9 @@ class TrainingSettings:
     columns: str | None = _file_setting("The source and target columns or JSON keys, such as es,en or 2,1.")
     encoding: str | None = _file_setting("The encoding of all text files, such as cp1252. Default: detected.")
     quotes: Quotes = _file_setting('Whether " encloses cells (csv) or is an ordinary character (text).', "auto")
+    weight: tuple[str, ...] = _setting(
+        "Data", "How often an epoch shows a file's pairs, as FILE=2 or 'manual-*=0.5'. Default: once.", default=()
+    )
     src_lang: str | None = _setting("Data", "The source language's code. Default: from --init or the files.")
     tgt_lang: str | None = _setting("Data", "The target language's code. Default: from --init or the files.")
 
@@ -103,6 +118,9 @@ class TrainingSettings:
         default=3.0,
     )
     keep_duplicates: bool = _setting("Cleaning", "Keep repeated pairs, which are otherwise dropped.", default=False)
+    augmentation: Augmentation | None = _setting(
+        "Data", "How pairs are varied: basic adds only placeholders and lost capitals or accents.", fallback="full"
+    )
 
     preset: PresetName | None = _setting("Model", "A model size, or course for the CS224n recipe.", fallback="base")
     arch: Architecture | None = _setting(
@@ -140,13 +158,22 @@ class TrainingSettings:
         f"{_SMALL_CORPUS_PAIRS:,} pairs.",
         Bounds(lambda value: 0 <= value < 1, "a share from 0 up to, but not including, 1"),
     )
+    weight_decay: float | None = _setting(
+        "Optimisation",
+        "Decoupled weight decay. Lower it for a run of tens of thousands of steps.",
+        Bounds(lambda value: 0 <= value <= 10, "a number from 0 to 10"),
+        fallback=0.25,
+    )
     seed: int = _setting(
         "Optimisation", "Random seed of the weights, the dev split and the batches.", _between(0, 2**63 - 1), default=1
     )
 
     device: Device = _setting("Hardware", "Where to train; auto prefers CUDA.", default="auto", on_resume="free")
     precision: TrainingPrecision = _setting(
-        "Hardware", "Number format; bf16 and fp16 are mixed precision, for GPUs.", default="fp32", on_resume="free"
+        "Hardware",
+        "Number format; auto is bf16 mixed precision where the processor has it, or else fp32.",
+        default="auto",
+        on_resume="free",
     )
     threads: int | None = _setting("Hardware", "CPU threads. Default: all cores.", _between(1, 1024), on_resume="free")
 
@@ -174,6 +201,25 @@ class TrainingSettings:
                 raise InputError(f"fine-tuning builds on the vocabulary of {self.init}; leave out {flag(name)}")
 
     @property
+    def file_weights(self) -> list[float]:
+        """The weight of `--src` and of each `--corpus` file, in that order. Without `--weight` it is empty."""
+        files = [(self.src, self.tgt)] if self.src and self.tgt else []
+        files += [(path, path) for path in self.corpus]
+        weights = [1.0] * len(files) if self.weight else []
+        for entry in self.weight:
+            pattern, _, number = entry.rpartition("=")
+            if not (pattern.strip() and _NUMBER.fullmatch(number) and 0 < float(number) <= _MAX_WEIGHT):
+                raise InputError(
+                    f"--weight is {entry!r}; give FILE=NUMBER, with a number above 0 and up to {_MAX_WEIGHT}"
+                )
+            matches = [index for index, paths in enumerate(files) if any(_is_named(p, pattern.strip()) for p in paths)]
+            if not matches:
+                raise InputError(f"--weight {entry} matches no training file; name one of --corpus or --src")
+            for index in matches:
+                weights[index] = float(number)
+        return weights
+
+    @property
     def column_pair(self) -> tuple[str, str] | None:
         """The source and the target column of `--columns`."""
         if self.columns is None:
@@ -187,6 +233,16 @@ class TrainingSettings:
         """Return a setting as the user gave it, or else as the preset or its fallback has it."""
         given = getattr(self, name)
         return preset_value(self.preset, name) if given is None else given
+
+
+def _is_named(path: Path, pattern: str) -> bool:
+    """Tell whether a file is the one that a path names, or its path ends in a name or a glob pattern."""
+    given = Path(pattern).expanduser()
+    return (
+        path.resolve() == given.resolve()
+        or path.name == pattern
+        or (bool(given.parts) and path.absolute().match(pattern))
+    )
 
 
 SPECS: dict[str, Spec] = {setting.name: setting.metadata["spec"] for setting in fields(TrainingSettings)}
@@ -203,7 +259,7 @@ def flag(name: str) -> str:
 
 
 class OptimizerConfig(NamedTuple):
-    """The optimiser's and the loss's hyperparameters, which have no flags."""
+    """The optimiser's and the loss's hyperparameters."""
 
     adam_betas: tuple[float, float] = (0.9, 0.98)
     weight_decay: float = 0.25
@@ -226,6 +282,7 @@ class Recipe(NamedTuple):
     batch_sentences: int | None  # if set, `batch_tokens` sizes only the validation batches
     validation_steps: int
     optimizer: OptimizerConfig
+    augmentation: Augmentation = "basic"
 
 
 def fit_recipe(settings: TrainingSettings, pairs: int, tokens: int, processes: int) -> Recipe:
@@ -239,7 +296,10 @@ def fit_recipe(settings: TrainingSettings, pairs: int, tokens: int, processes: i
     rate = settings.learning_rate or (_FINE_TUNING_RATE if settings.init else settings.resolve("learning_rate"))
     validation_steps = settings.validation_steps or _clamp(epoch_steps, _VALIDATION_STEPS)
     optimizer = _CS224N if settings.preset == "course" else OptimizerConfig()
-    return Recipe(rate, dropout, batch_tokens, batch_sentences, validation_steps, optimizer)
+    optimizer = optimizer._replace(weight_decay=settings.resolve("weight_decay"))
+    return Recipe(
+        rate, dropout, batch_tokens, batch_sentences, validation_steps, optimizer, settings.resolve("augmentation")
+    )
 
 
 def _clamp(value: int, bounds: range) -> int:

@@ -11,6 +11,7 @@ from edgenmt.runtime.errors import InputError
 from edgenmt.toolkit.checkpoint import Model
 from edgenmt.toolkit.data.batching import Batch, Example, make_batch
 from edgenmt.toolkit.data.corpus import Pair
+from edgenmt.toolkit.model.characters import cpu_has_bf16
 from edgenmt.toolkit.model.loss import NegativeSampler, summed_loss
 from edgenmt.toolkit.model.seq2seq import Seq2Seq
 from edgenmt.toolkit.training.distributed import ProcessGroup
@@ -51,7 +52,7 @@ class Updater:
         self.average = copy.deepcopy(model.network).to(group.device).eval()
         self._network = model.network.to(group.device).train()
         self._network.set_dropout(recipe.dropout)
-        self._optimizer = Optimizer(self._network, self._config)
+        self._optimizer = Optimizer(self._network, self._config, in_bf16=precision == "bf16")
         self._scaler = torch.amp.GradScaler(group.device.type, enabled=precision == "fp16")
         self._scaled = torch.optim.SGD(self._network.parameters())  # never steps: the scaler finds gradients through it
         samples = self._config.sampled_tokens
@@ -120,7 +121,11 @@ def target_tokens(examples: Sequence[Example]) -> int:
     return sum(len(target.ids) + 1 for _, target in examples)
 
 
-def require_precision(precision: TrainingPrecision, device: torch.device) -> None:
-    """Refuse bf16 on a GPU that lacks it."""
-    if precision == "bf16" and device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False):
-        raise InputError(f"{torch.cuda.get_device_name(device)} has no bf16; give --precision fp16")
+def choose_precision(precision: TrainingPrecision, group: ProcessGroup) -> TrainingPrecision:
+    """Settle `auto`, which is bf16 if every process has it in hardware, and refuse bf16 on a GPU that lacks it."""
+    is_gpu = group.device.type == "cuda"
+    has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False) if is_gpu else cpu_has_bf16()
+    if precision == "bf16" and is_gpu and not has_bf16:
+        raise InputError(f"{torch.cuda.get_device_name(group.device)} has no bf16; give --precision fp16")
+    all_have_bf16 = all(has for (has,) in group.all_gather_numbers(has_bf16))
+    return precision if precision != "auto" else "bf16" if all_have_bf16 else "fp32"

@@ -15,6 +15,7 @@ from edgenmt.runtime.languages import known_language
 from edgenmt.toolkit.checkpoint import Model, load_checkpoint, weights_checksum
 from edgenmt.toolkit.data.batching import estimate_tokens
 from edgenmt.toolkit.data.dataset import Dataset, load_dataset
+from edgenmt.toolkit.data.word_counts import record_known_words
 from edgenmt.toolkit.errors import TrainingError
 from edgenmt.toolkit.model.seq2seq import Seq2Seq
 from edgenmt.toolkit.model.shortlist import learn_shortlist
@@ -25,7 +26,7 @@ from edgenmt.toolkit.training.metrics import ValidationScore
 from edgenmt.toolkit.training.resume import find_run_to_resume, require_same_data, resumed_settings
 from edgenmt.toolkit.training.run_store import RunRecord, read_state
 from edgenmt.toolkit.training.settings import TrainingSettings, fit_recipe
-from edgenmt.toolkit.training.step import require_precision
+from edgenmt.toolkit.training.step import choose_precision
 from edgenmt.toolkit.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ def train(settings: TrainingSettings) -> ValidationScore:
     if settings.threads:
         torch.set_num_threads(settings.threads)
     with join_process_group(settings.device) as group:
-        require_precision(settings.precision, group.device)
+        choose_precision(settings.precision, group)  # a refusal should not wait for the corpus
         record = find_run_to_resume(settings) if group.rank == 0 or settings.resume else None
         if group.rank == 0:
             remove_leftovers(settings.out)
@@ -65,10 +66,14 @@ def _start(settings: TrainingSettings, group: ProcessGroup, started: float) -> V
     dataset = load_dataset(settings, pretrained.info if pretrained else None)
     torch.manual_seed(settings.seed)
     model = _adapt_model(pretrained, settings, dataset) if pretrained else _new_model(settings, dataset)
-    # A pretrained model without a shortlist gets none: one from the new corpus alone would ban most of what it knows.
+    epoch = dataset.training.resampled()
+    # A pretrained model without a shortlist or a record of words gets none: the new corpus lacks most of what it knows.
     if group.rank == 0 and (model.shortlist or not pretrained):
-        model = replace(model, shortlist=learn_shortlist(model.tokenizer, dataset.training, model.shortlist))
-    recipe = fit_recipe(settings, len(dataset.training), estimate_tokens(model.tokenizer, dataset.training), group.size)
+        model = replace(model, shortlist=learn_shortlist(model.tokenizer, epoch, model.shortlist))
+    if model.known_words or not pretrained:
+        vocabulary = set(model.tokenizer.source.tokens) if model.info.architecture == "word" else None
+        model = replace(model, known_words=record_known_words(*dataset.word_counts, vocabulary, model.known_words))
+    recipe = fit_recipe(settings, len(epoch), estimate_tokens(model.tokenizer, epoch), group.size)
     fingerprints = dataset.fingerprints() | ({"init": weights_checksum(settings.init)} if settings.init else {})
     record = RunRecord(recipe, plain_values(settings), fingerprints)
     _require_same_run(model, settings, record, group)
@@ -106,7 +111,7 @@ def _new_model(settings: TrainingSettings, dataset: Dataset) -> Model:
     size = settings.resolve("hidden_size")
     info = ModelInfo(architecture, dataset.source_language, dataset.target_language, size, size)
     tokenizer = learn_tokenizer(
-        architecture, dataset.training, settings.vocab_size, settings.resolve("max_word_length")
+        architecture, dataset.training.resampled(), settings.vocab_size, settings.resolve("max_word_length")
     )
     # CS224n fixes the encoder of `word` and `char`. For `subword`, half the width translates as well, and is faster.
     encoder_size = (size + 1) // 2 if architecture == "subword" else size

@@ -14,6 +14,8 @@ from torch import Tensor
 
 from edgenmt.runtime.io.progress import Progress
 from edgenmt.toolkit.checkpoint import Model
+from edgenmt.toolkit.data import basic_augmentation
+from edgenmt.toolkit.data.augmentation import Augmenter
 from edgenmt.toolkit.data.batching import (
     Batch,
     DataPosition,
@@ -30,7 +32,7 @@ from edgenmt.toolkit.training.metrics import MetricsEntry, ValidationScore, is_u
 from edgenmt.toolkit.training.run_store import RunRecord, RunState, RunWriter, Status
 from edgenmt.toolkit.training.schedule import CS224nSchedule, Schedule
 from edgenmt.toolkit.training.settings import TrainingSettings
-from edgenmt.toolkit.training.step import Updater, target_tokens
+from edgenmt.toolkit.training.step import Updater, choose_precision, target_tokens
 
 logger = logging.getLogger(__name__)
 
@@ -80,20 +82,24 @@ class Trainer:
         started: float,
     ) -> None:
         """`started` is the `time.monotonic()` from which `--max-minutes` counts."""
+        precision = choose_precision(settings.precision, group)
         parameters = sum(parameter.numel() for parameter in model.network.parameters())
         logger.info(
             f"{model.info.architecture} model, {parameters / 1e6:.1f}M parameters, "
-            f"target vocabulary {len(model.tokenizer.target.tokens):,}; on {group.device.type} in {settings.precision}"
+            f"target vocabulary {len(model.tokenizer.target.tokens):,}; on {group.device.type} in {precision}"
             + (f", in {group.size} processes" if group.size > 1 else "")
         )
         self._dataset = dataset
+        epoch = dataset.training.resampled()
+        is_full = record.recipe.augmentation == "full"
+        self._augment = Augmenter(epoch, *dataset.word_counts).augment if is_full else basic_augmentation.augment
         self._settings = settings
         self._recipe = recipe = record.recipe
         self._group = group
         self._started = started
         self._writer = RunWriter(settings, record)
         self._best = replace(model, network=copy.deepcopy(model.network))
-        self._updater = Updater(model, dataset.training, recipe, settings.precision, group)
+        self._updater = Updater(model, epoch, recipe, precision, group)
         schedule_class = CS224nSchedule if recipe.optimizer.cs224n else Schedule
         self._schedule = schedule_class(settings.max_steps, settings.max_minutes)
         self._state = RunState(DataPosition.start(settings.seed), self._schedule.plateau)
@@ -122,7 +128,7 @@ class Trainer:
         examples = [encode_pair(tokenizer, pair) for pair in self._dataset.dev if self._group.rank == 0]
         groups = group_by_length(examples, max(1, recipe.batch_tokens // self._group.size))
         dev = [make_batch(tokenizer, group, self._group.device) for group in groups]
-        batches = endless_batches(tokenizer, self._dataset.training, recipe, state.position)
+        batches = endless_batches(tokenizer, self._dataset.training, self._augment, recipe, state.position)
         with DeferredStop() as stop, Progress(may_draw=self._group.rank == 0) as progress:
             if self._settings.init and not state.history:
                 self._validate(dev)  # the starting weights are the ones to beat

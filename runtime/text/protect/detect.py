@@ -1,4 +1,4 @@
-"""Finds a text's protected spans: pattern matches, unknown symbols and scripts, and glossary terms.
+"""Finds a text's protected spans: pattern matches, unknown symbols and scripts, names, and glossary terms.
 
 It then joins the spans that belong together, and pairs tags and brackets. The patterns are in `patterns.py`.
 """
@@ -8,12 +8,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.characters import CharacterClasses
 from edgenmt.runtime.text.glossary import Glossary
+from edgenmt.runtime.text.lexicon import Lexicon
 from edgenmt.runtime.text.protect.patterns import BLOCK_ELEMENTS, AmbiguousNumbers, find_patterns
+from edgenmt.runtime.text.protect.punctuation import may_have_marks
 from edgenmt.runtime.text.protect.spans import LINE_END, Span
 from edgenmt.runtime.text.truecase import Truecaser
 from edgenmt.runtime.text.words import UNSPACED
@@ -21,7 +23,7 @@ from edgenmt.runtime.text.words import UNSPACED
 _OPENING_BRACKETS = {")": "(", "]": "[", "）": "（", "」": "「", "』": "『", "》": "《", "】": "【"}  # by closing one
 _BRACKETS = re.escape("".join((*_OPENING_BRACKETS, *_OPENING_BRACKETS.values())))
 _BRACKET_OR_OTHERS = re.compile(f"(?P<bracket>[{_BRACKETS}])|[^{_BRACKETS}]+")
-_MAYBE_PATTERN = re.compile(r"[.:]\w|[:;]\S|[)\]]|--|(?<!\S)[-‐‑‒–—](?!\S)|\.{4}|\w{64}")
+_MAYBE_PATTERN = re.compile(r"[.:]\w|[:;]\S|--|(?<!\S)[-‐‑‒–·•](?!\S)|\w{64}")
 _NO_VOWEL = re.compile("[B-DF-HJ-NP-TV-XZ]+")
 _WORD = re.compile(r"\w+")
 # These two match in a string of `CharacterClasses`.
@@ -29,6 +31,7 @@ _WORD_OR_SYMBOLS = re.compile("(?P<word>[aufd][aufdm]*)|[sm]+")
 _LETTER = re.compile("[aucf]")
 _LONGEST_PLAIN_TEXT = 50_000  # characters; the quick test cannot be interrupted by a timeout
 _LONGEST_ABBREVIATION = 5
+_LONGEST_ASIDE = 500  # characters in square brackets
 _NEARBY = 24  # characters
 _MOST_SPANS_IN_A_ROW = 1000
 
@@ -41,6 +44,7 @@ class SpanDetector:
     truecaser: Truecaser
     ambiguous_numbers: AmbiguousNumbers
     glossary: Glossary | None
+    lexicon: Lexicon | None = None
 
     def is_plain(self, text: str) -> bool:
         """Tell quickly whether a text is already normalised, with nothing to protect and no all-capital word."""
@@ -49,7 +53,9 @@ class SpanDetector:
             and self.characters.ordinary.issuperset(text)
             and not _MAYBE_PATTERN.search(text)
             and (text[1:].islower() or not any(len(word) > 1 and word.isupper() for word in _WORD.findall(text)))
+            and not may_have_marks(text)
             and self.glossary is None
+            and not (self.lexicon and self.lexicon.may_have_name(text))
             and unicodedata.is_normalized("NFC", text)
         )
 
@@ -65,7 +71,32 @@ class SpanDetector:
             if span.kind == "symbol" and not _stands_for_a_word(text, classes, span):
                 span.kind = "mark"
         _pair_markup(text, spans, deadline)
-        return spans
+        spans = [span for span in deadline.watch(spans) if not self._is_prose(text, classes, span)]
+        return list(deadline.watch(self._with_names(text, spans, deadline))) if self.lexicon else spans
+
+    def _is_prose(self, text: str, classes: str, span: Span) -> bool:
+        """Tell whether the model can read a mark itself: a slash between words, or square brackets as round ones."""
+        if span.kind != "mark" or span.end - span.start > 1:
+            return False
+        if text[span.start] == "/":
+            return classes[span.start - 1 : span.start] == "a" == classes[
+                span.end : span.end + 1
+            ] and self.characters.knows("/")
+        if text[span.start] not in "[]" or not span.partner or not self.characters.knows("()"):
+            return False
+        first, last = sorted((span.start, span.partner.start))
+        return last - first <= _LONGEST_ASIDE and "aa" in classes[first:last] and "c" not in classes[first:last]
+
+    def _with_names(self, text: str, spans: Sequence[Span], deadline: Deadline) -> Iterator[Span]:
+        """Yield the spans and, between them, one for each name."""
+        assert self.lexicon
+        position = 0
+        for span in chain(spans, [None]):
+            for start, end in self.lexicon.find_names(text, position, span.start if span else len(text), deadline):
+                yield Span(start, end, "name")
+            if span:
+                yield span
+                position = span.end
 
     def _find_raw(self, text: str, classes: str, deadline: Deadline) -> Iterator[Span]:
         """Yield the pattern matches and, between them, spans for characters that the model does not know."""

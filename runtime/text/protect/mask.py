@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.normalize import CleanText
-from edgenmt.runtime.text.protect.patterns import AmbiguousNumbers
+from edgenmt.runtime.text.protect.patterns import POSITIONAL, AmbiguousNumbers
 from edgenmt.runtime.text.protect.spans import Mark, Masking, Placeholder, Span
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
 from edgenmt.runtime.text.tokenizer import Sentence, Vocabulary
@@ -39,7 +39,7 @@ class Masker:
         follows_end_tag = False
         marks = [span for span in spans if not span.is_word]
         for span in spans:
-            text += source[position : span.start].translate(self.plain_punctuation)
+            text += self._readable(source[position : span.start])
             position = span.end
             before, after = source[span.start - 1 : span.start], source[span.end : span.end + 1]
             typed = clean.as_typed(span.start, span.end)
@@ -47,9 +47,9 @@ class Masker:
             if span.is_word:
                 token = PLACEHOLDERS[len(masking.placeholders)]
                 text += " " * _needs_space(text[-1:]) + token + " " * _needs_space(after)
-                masking.placeholders.append(
-                    Placeholder(_output_text(clean, span), offset, span.kind == "number", _takes_capital(span))
-                )
+                is_positional = span.kind == "code" and "//" not in typed and bool(POSITIONAL.search(typed))
+                traits = span.kind == "number", _takes_capital(span), is_positional
+                masking.placeholders.append(Placeholder(_output_text(clean, span), offset, *traits))
                 if span.kind != "term" and "//" not in typed:
                     masking.has_ambiguous_number |= any(map(self.ambiguous_numbers.find, deadline.chunks(typed)))
             else:
@@ -62,15 +62,19 @@ class Masker:
                 separates_words = span.kind != "tag" or (before == ">" and typed[1:2] != "/" and follows_end_tag)
                 follows_end_tag = typed[1:2] == "/"
                 text += " " * (separates_words and _needs_space(text[-1:]) and _needs_space(after))
-        text = " ".join((text + source[position:end].translate(self.plain_punctuation)).split())
+        text = " ".join((text + self._readable(source[position:end])).split())
         masking.ends_in_punctuation = unicodedata.category(text[-1:] or " ")[0] == "P"
         masking.in_capitals = text.isupper() and sum(map(str.isupper, text)) > 1
         return text, masking
 
+    def _readable(self, prose: str) -> str:
+        """Give the text between two spans the punctuation that the model knows best."""
+        return prose.translate(self.plain_punctuation).replace("[", "(").replace("]", ")")
+
     def align(self, masking: Masking, sentence: Sentence) -> Masking | None:
         """Convert a masking's positions to those of the sentence's tokens. Returns None if nothing needs restoring."""
         is_part = masking.is_continuation or masking.ending is not None
-        if not (masking.placeholders or masking.marks or masking.in_capitals or is_part):
+        if not (masking.placeholders or masking.marks or masking.punctuation or masking.in_capitals or is_part):
             return None
         if masking.marks:
             sizes = (len(surface.replace(" ", "")) for surface in self.vocabulary.surfaces(sentence.tokens))

@@ -47,6 +47,7 @@ _PATTERNS = {
         rf"""\]\([^()\s]*(?:\([^()\s]*\)[^()\s]*){_MANY}(?: "[^"()]*")?\)""",
         r"\[/?(?:[bius]|url|color|size|quote|code)(?:=[^\[\]\s]*)?\]",
     ),
+    "mark": (r"(?<=[^\s\[\]])(?:\[(?:\d{1,3}(?:[,–-] ?\d{1,3}){0,9}|\^\w{1,20})\](?!\()){1,9}",),  # a footnote's number
     "url": (
         r"(?:[A-Za-z][A-Za-z0-9+]{1,15}://|(?i:www)\.(?=\w)|mailto:|tel:(?=[+\d])|(?:[A-Za-z]:|\\)\\"
         r"|(?:(?:[a-z0-9-]{1,63}\.){1,8}[a-z]{2,12}|localhost|\d{1,3}(?:\.\d{1,3}){3})(?:/|[?#](?=\w)|:(?=\d)))"
@@ -57,7 +58,7 @@ _PATTERNS = {
         rf"{_LETTER}[A-Za-z0-9._+'%-]{{0,63}}@[A-Za-z0-9-]{{1,63}}(?:\.[A-Za-z0-9-]+){{1,127}}(?!{_LETTER})",
         # Format placeholders, such as {name}, ${A} and %2$d.
         rf"(?:{_SIGN})?(?:[$#%]?\{{(?:{_BRACED}|\{{(?:{_BRACED}|\{{{_BRACED}{{0,200}}\}}){{0,200}}\}}){{0,200}}\}}"
-        r"|%(?:\(\w{1,60}\)|\d{1,2}\$)?[-+0#]{0,3}(?:\d{1,3}|\*)?(?:\.\d{1,3})?(?:ll?|z)?[A-Za-z@](?![A-Za-z]))"
+        r"|%(?:\(\w{1,60}\)|\d{1,2}\$)?[-+0#]{0,3}(?:\d{1,3}|\*)?(?:\.\d{1,3})?(?:ll?|z)?(?:[A-Za-z@](?![A-Za-z])|(?<=[^\W\d]%)[sd]))"
         rf"(?:_[A-Za-z0-9]+|\.[a-z0-9]{{2,5}}\b){_MANY}",
         rf"`[^`{LINE_ENDS}]{{1,200}}`",
         f"[{''.join(PLACEHOLDERS)}]",
@@ -68,10 +69,14 @@ _PATTERNS = {
     ),
     "symbol": (
         r"&(?:\w{1,31}|#\w{1,8});|-{2,}|\.{4,}",
-        rf"(?<!\S)(?:[{_DASH}](?!\S)|(?:[:;]['-]?(?:\)+|\(+|[DPpO/|*])|<3|\^_?\^)(?!\w))",  # dashes and emoticons
+        rf"(?<![^\s>])[{_DASH}](?!\S)",
+        r"(?<!\S)(?:(?:[:;]['-]?(?:\)+|\(+|[DPpO/|*])|<3|\^_?\^)(?!\w))",  # emoticons
     ),
-    # A typed \n, and a list marker such as "a)".
-    "break": (r"\\[nrt]|(?m:^) {0,40}[a-z]\)(?= )",),
+    "break": (
+        r"\\[nrt]",  # a typed \n
+        r"(?m:^) {0,40}[a-z]\)(?= )|(?<=[-*+.] )\[[ xX]\](?= )",  # a list marker such as "a)", and a task box
+        r"\|+|(?<!\S)[·•](?!\S)",  # between a table's cells, or a menu's items
+    ),
     # Words, and the signs that may join them into one code.
     "word": (
         rf"(?:(?<![A-Za-z0-9à-ÿ.])(?:[{_DASH}+−±]?[$€£¥]?(?:\.|(?<![^\s(-]),)?(?=\d)|[$@#%](?=[A-Za-z0-9])|:(?=[a-z])))?"
@@ -80,7 +85,12 @@ _PATTERNS = {
         rf"(?:(?:[{_DASH}/.@+°×=]|_+|::|(?<=\d)[,:'’٫٬](?=\d))(?![a-z]{{2,15}}://){_LETTER}+){_MANY}",
     ),
 }
-_KINDS: dict[str, SpanKind] = {"verbatim": "code", "tag": "tag", "code": "code", "symbol": "symbol", "break": "break"}
+_KINDS: dict[str, SpanKind] = {"verbatim": "code", "tag": "tag", "mark": "mark", "code": "code", "symbol": "symbol"}
+_KINDS["break"] = "break"
+# A format placeholder that takes the next argument, so that its place in the order matters.
+POSITIONAL = re.compile(
+    r"(?<!%)%[-+0#]{0,3}(?:\d{1,3}|\*)?(?:\.\d{1,3})?(?:ll?|z)?[A-Za-z@](?![A-Z_]+%)|\{(?::[^{}]*)?\}"
+)
 _UNIT = (
     r"(?:[°º] ?[CF]|[kmcnµμ]?m|[kmµμ]?g|mcg|[mcdµμ]?[lL]|[mk]?[VW]h?|mAh?|[kMG]?Hz|[KkMGT]B|[kMh]?Pa|m?bar|min|ms|dB"
     r"|rpm|psi|Nm|[kM]?Ω|UI|IU|mmHg|mmol|mEq|kcal|ppm|[°%‰AKsh])(?:[²³]|<sup>-?\d</sup>)?(?![\w'’(@{%+*#-]|[.:]\w)"

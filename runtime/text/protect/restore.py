@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgenmt.runtime.arrays import Floats
+from edgenmt.runtime.text.protect.punctuation import MARK, kind_of
 from edgenmt.runtime.text.protect.spans import Mark, Masking, Placeholder
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
 from edgenmt.runtime.text.truecase import Truecaser
@@ -18,7 +19,7 @@ from edgenmt.runtime.text.words import UNSPACED, is_spaced_letter
 _WORD_CHARACTER = (
     rf"[^\s!-/:-@\[-`{{-\xbf\u2000-\u206f\u3000-\u303f\uff00-\uff65{''.join(PLACEHOLDERS)}{UNSPACED.pattern[1:-1]}]"
 )
-_WORD = re.compile(rf"{_WORD_CHARACTER}+(?:[-'’.,:]{_WORD_CHARACTER}+)*|\S")
+_WORD = re.compile(rf"{_WORD_CHARACTER}+(?:[-'’.,:]{_WORD_CHARACTER}+)*|\.{{3}}|\S")
 
 
 @dataclass(slots=True)
@@ -175,11 +176,15 @@ def restore(
     # Later ones go first, so that two dropped ones that land in one place keep their order.
     pairs = reversed(list(zip(PLACEHOLDERS, masking.placeholders, strict=False)))
     missed = sum(not _place_once(words, token, placeholder, source_tokens) for token, placeholder in pairs)
-    words = _separate_from_spans(words)
+    missed += _restore_order(words)
+    words = _separate_from_spans(_without_invented_numbers(words))
     _fix_ends(words, masking, truecaser, source_tokens)
-    for word in words:
+    typed_marks = _typed_marks(words, masking)
+    for position, word in enumerate(words):
         if word.placeholder:
             word.text = word.placeholder.text
+        elif position in typed_marks:
+            word.text = typed_marks[position]
         else:
             word.text = escape(word.text.upper() if masking.in_capitals else word.text)
     first = next((word for word in words if not word.is_punctuation), words[0])
@@ -217,15 +222,54 @@ def _place_once(words: list[TargetWord], token: str, placeholder: Placeholder, s
     return False
 
 
+def _restore_order(words: Sequence[TargetWord]) -> int:
+    """Put positional format placeholders back in their source order, and return how many had left it."""
+    slots = [(word, word.placeholder) for word in words if word.placeholder and word.placeholder.is_positional]
+    ordered = sorted((placeholder for _, placeholder in slots), key=lambda placeholder: placeholder.token)
+    moved = 0
+    for (word, written), placeholder in zip(slots, ordered, strict=True):
+        moved += written is not placeholder
+        word.placeholder = placeholder
+    return moved
+
+
+def _without_invented_numbers(words: list[TargetWord]) -> list[TargetWord]:
+    """Drop each number of the model's own that touches a placeholder, or stands next to one and attends to it.
+
+    Every number of the source is a placeholder, so the model has reason to write digits only for a number in words.
+    """
+    kept: list[TargetWord] = []
+    for position, word in enumerate(words):
+        before, after = kept[-1:], words[position + 1 : position + 2]
+        if word.text[0].isdigit() and (spans := [other.placeholder for other in before + after if other.placeholder]):
+            touches_next = bool(after and after[0].placeholder and not after[0].spaced)
+            touches = touches_next or bool(before and before[0].placeholder and not word.spaced)
+            if touches or sum(word.attention[span.token] for span in spans) > _CLEAR_ATTENTION:
+                if touches_next:
+                    after[0].spaced = word.spaced
+                continue
+        kept.append(word)
+    return kept
+
+
+def _typed_marks(words: Sequence[TargetWord], masking: Masking) -> dict[int, str]:
+    """Match the translation's structural marks with the source's, in order. Return each as typed, by its position."""
+    typed: dict[int, str] = {}
+    for kind in {kind_of(mark) for mark, _ in masking.punctuation}:
+        written = [index for index, word in enumerate(words) if kind_of(word.text) == kind and MARK.match(word.text)]
+        marks = [as_typed for mark, as_typed in masking.punctuation if kind_of(mark) == kind]
+        if len(written) == len(marks):
+            typed.update(zip(written, marks, strict=True))
+    return typed
+
+
 def _separate_from_spans(words: list[TargetWord]) -> list[TargetWord]:
-    """Keep the model's words from running into a span, and drop any digits that it attached to a protected number."""
+    """Keep the model's words from running into a span, and drop any decimals that it attached to one."""
     result: list[TargetWord] = []
     for word in words:
         last = result[-1] if result and not word.spaced else None
         before = result[-2] if last and len(result) > 1 and not last.spaced else None
-        if last and word.text.isdigit() and last.placeholder and last.placeholder.is_number:
-            continue
-        if last and before and before.placeholder and before.placeholder.is_number and last.text in _SEPARATORS:
+        if last and before and before.placeholder and last.text in _SEPARATORS:
             if word.text.isdigit():
                 result.pop()
                 continue

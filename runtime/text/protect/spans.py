@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-SpanKind = Literal["number", "code", "foreign", "symbol", "term", "tag", "mark", "break"]
+SpanKind = Literal["number", "code", "foreign", "name", "symbol", "term", "tag", "mark", "break"]
 LINE_ENDS = "\t\n\r\v\f\x1c-\x1e\x85\u2028\u2029"  # a tab separates columns, which must not merge
 LINE_END = re.compile(f"[{LINE_ENDS}]")
 
@@ -36,6 +36,7 @@ class Placeholder(NamedTuple):
     token: int
     is_number: bool
     takes_capital: bool  # capitalise it if it starts the translated sentence
+    is_positional: bool = False  # like %s, it must keep its order among its kind
 
 
 class Mark(NamedTuple):
@@ -55,6 +56,7 @@ class Masking:
 
     placeholders: list[Placeholder] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)
+    punctuation: list[tuple[str, str]] = field(default_factory=list)  # structural marks, normalised and as typed
     in_capitals: bool = False
     ends_in_punctuation: bool = False
     has_ambiguous_number: bool = False

@@ -32,6 +32,6 @@ def test_a_label_ends_where_it_starts_again(written, source, kept):
     assert label_end(written.split("|"), source) == kept
 
 
-def test_a_loop_is_stopped_and_reported(starter):
+def test_a_label_that_is_cut_back_to_one_word_needs_no_warning(starter):
     [result] = starter.translate_batch(["agua"], beam_size=1)
-    assert (result.text, [warning.code for warning in result.warnings]) == ("water", ["repetition"])
+    assert (result.text, [warning.code for warning in result.warnings]) == ("water", [])

@@ -1,17 +1,19 @@
-"""Pairs in memory, vocabularies, augmentation and batching."""
+"""Pairs in memory, vocabularies and batching."""
 
 import copy
 import hashlib
-import random
+from collections import Counter
 from itertools import islice
 
+import numpy as np
 import pytest
 
 from edgenmt.runtime.text.reserved import PLACEHOLDER_IDS, PLACEHOLDERS, RESERVED_TOKENS, UNK
 from edgenmt.toolkit.data import batching
-from edgenmt.toolkit.data.augmentation import add_placeholders, augment
+from edgenmt.toolkit.data.augmentation import Augmenter
 from edgenmt.toolkit.data.batching import encode_pair, group_by_length
 from edgenmt.toolkit.data.corpus import Corpus, Pair, hold_out_dev
+from edgenmt.toolkit.data.word_counts import count_words
 from edgenmt.toolkit.model.vocabulary import learn_tokenizer
 from edgenmt.toolkit.training.settings import OptimizerConfig, Recipe
 from tests.tiny_models import ARCHITECTURES, PAIRS
@@ -57,27 +59,13 @@ def test_rare_words_are_unknown_and_the_alphabet_comes_from_the_text():
     assert UNK not in tokenizer.speller.target.spell(["żubr"])
 
 
-def test_shared_words_and_numbers_are_swapped_alike_on_both_sides():
-    pair, rng = Pair("Marta no pagó 9,45 a Luis y Luis", "Marta paid no 9,45 a Luis"), random.Random(0)
-    swapped, used = set(), set()
-    for _ in range(500):
-        source, target = add_placeholders(pair, rng)
-        placed = [word for word in source.split() if word in PLACEHOLDERS]
-        assert sorted(set(placed)) == sorted(word for word in target.split() if word in PLACEHOLDERS)
-        gone = set(pair.source.split()) - set(source.split())
-        assert gone == set(pair.target.split()) - set(target.split())
-        swapped |= gone
-        used |= set(placed)
-    assert swapped == {"Marta", "9,45"}
-    assert used == set(PLACEHOLDERS)
-
-
-def test_a_small_share_of_sources_is_typed_carelessly():
-    pair, rng = Pair("¿Dónde está?", "Where is it?"), random.Random(0)
-    varied = [augment(pair, rng) for _ in range(2000)]
-    assert {"¿dónde está?", "¿Donde esta?", "Dónde está", "donde esta"} <= {source for source, _ in varied}
-    assert all(pair.target in target for _, target in varied)
-    assert 0.03 < sum(pair.source not in source for source, _ in varied) / len(varied) < 0.1
+def test_an_epoch_shows_each_pair_as_often_as_its_weight_says():
+    corpus = Corpus.of([Pair("a", "a"), Pair("b", "b"), Pair("c", "c")])
+    corpus.weights = np.array([2, 0.25, 1.5], np.float32)
+    epochs = [Counter(pair.source for pair in corpus.resampled(epoch)) for epoch in range(400)]
+    assert [{epoch[source] for epoch in epochs} for source in "abc"] == [{2}, {0, 1}, {1, 2}]
+    assert [sum(epoch[source] for epoch in epochs) for source in "bc"] == pytest.approx([100, 600], abs=25)
+    assert corpus[1:].weights.tolist() == [0.25, 1.5]
 
 
 def test_batches_hold_every_pair_once_within_the_token_budget():
@@ -94,8 +82,11 @@ def test_the_order_of_batches_can_be_resumed_at_any_step(monkeypatch, batch_sent
     monkeypatch.setattr(batching, "_POOL_PAIRS", 30)
     tokenizer, position = learn_tokenizer("word", PAIRS, None, 32), batching.DataPosition.start(seed=3)
     recipe = Recipe(0.01, 0.0, 60, batch_sentences, 25, OptimizerConfig())
-    stream = batching.endless_batches(tokenizer, PAIRS, recipe, position)
+    corpus = Corpus.of(PAIRS)
+    corpus.weights = np.full(len(PAIRS), 0.9, np.float32)
+    data = tokenizer, corpus, Augmenter(corpus, *count_words(corpus)).augment
+    stream = batching.endless_batches(*data, recipe, position)
     batches, positions = zip(*((batch, copy.deepcopy(position)) for batch in islice(stream, 40)), strict=True)
-    assert sum(len(batch) for batch, place in zip(batches, positions, strict=True) if place.epoch == 2) == len(PAIRS)
+    assert positions[-1].epoch > 2
     for done, place in enumerate(positions[:30], 1):
-        assert tuple(islice(batching.endless_batches(tokenizer, PAIRS, recipe, place), 10)) == batches[done : done + 10]
+        assert tuple(islice(batching.endless_batches(*data, recipe, place), 10)) == batches[done : done + 10]

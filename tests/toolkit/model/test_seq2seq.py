@@ -21,7 +21,7 @@ def prepare(checkpoint, pairs):
     return model.network, examples, make_batch(model.tokenizer, examples, torch.device("cpu"))
 
 
-@pytest.mark.parametrize("pairs", [MIXED, MIXED[:1] * 2], ids=["padded", "unpadded"])
+@pytest.mark.parametrize("pairs", [MIXED, MIXED[:3], MIXED[:1] * 2], ids=["packed", "few lengths", "unpadded"])
 def test_predictions_match_the_equations(random_model, pairs):
     network, examples, batch = prepare(random_model.checkpoint, pairs)
     reference = ReferenceModel(random_model.checkpoint)
@@ -55,6 +55,29 @@ def test_fused_loss_has_the_gradients_of_plain_cross_entropy(random_model):
     gradients = [torch.autograd.grad(loss / 100, list(network.parameters())) for loss in (fused, plain)]
     torch.testing.assert_close(fused, plain, rtol=1e-5, atol=0)
     torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.4])
+def test_the_unrolled_decoder_has_the_gradients_that_autograd_gives_single_steps(models, dropout):
+    network, _, batch = prepare(models / "word" / "checkpoint", MIXED + PAIRS[:9])
+    decoder, lengths = network.double().decoder, batch.previous.lengths
+    memory, state = network.encode(batch.source)
+    embedded = network.target_embedding(batch.previous.ids)
+    real = (torch.arange(embedded.shape[1]) < lengths.unsqueeze(1)).unsqueeze(2)
+    torch.manual_seed(0)
+    unrolled = decoder(embedded, lengths, memory, state, dropout) * real
+    keep = (unrolled != 0).double() / (1 - dropout)
+    assert keep[real.expand_as(keep)].mean().item() == pytest.approx(1, abs=0.08)
+    stepped = []
+    for position, gates in enumerate(decoder.embedding_gates(embedded).unbind(dim=1)):
+        state, _ = decoder.step(gates, memory, state)
+        state = state._replace(o=state.o * keep[:, position])
+        stepped.append(state.o)
+    outputs = unrolled, torch.stack(stepped, dim=1)
+    torch.testing.assert_close(*outputs)
+    weights = [weight for name, weight in network.named_parameters() if name != "vocabulary.weight"]
+    direction = torch.randn_like(unrolled)
+    torch.testing.assert_close(*(torch.autograd.grad(each, weights, direction, retain_graph=True) for each in outputs))
 
 
 def test_the_sampled_loss_and_its_gradients_average_to_the_whole_vocabularys(models):
