@@ -137,6 +137,7 @@ def decoder_step_graph(declared: Graph, model: Model, token_gates: TokenGates, p
     allowed = graph.op("ScatterElements", logits, "banned", graph.filled_like("banned", BANNED, np.float32), axis=2)
     offsets = graph.op("Sub", graph.unsqueeze("scores", 2), normaliser)
     outputs["best_scores"], outputs["best_ids"] = _top_k(graph, allowed, offsets)
+    outputs["banned_scores"] = graph.op("Add", graph.op("GatherElements", logits, "banned", axis=2), offsets)
     graph.set_outputs(outputs)
     return graph
 

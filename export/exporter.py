@@ -4,7 +4,7 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
@@ -17,6 +17,7 @@ from edgenmt.export.decoder import (
     token_rows_graph,
 )
 from edgenmt.export.encoder import encoder_graph
+from edgenmt.export.memory import build_memory
 from edgenmt.export.samples import make_samples
 from edgenmt.export.single_sentence import single_beam_step_graph, single_encoder_graph, single_greedy_step_graph
 from edgenmt.runtime.backends.base import BackendSettings
@@ -34,9 +35,11 @@ from edgenmt.runtime.bundle.graphs import SHORTLIST_STEP_FILE, TOKEN_ROWS_FILE, 
 from edgenmt.runtime.bundle.known_words import KNOWN_WORDS_FILE
 from edgenmt.runtime.bundle.shortlist import SHORTLIST_FILE
 from edgenmt.runtime.errors import EdgeNMTError
+from edgenmt.runtime.text.memory import MEMORY_FILE
 from edgenmt.runtime.text.tokenizer import tokenizer_file
 from edgenmt.runtime.verification import Agreement, verify_backend
 from edgenmt.toolkit.checkpoint import CHECKPOINT, Model, load_checkpoint
+from edgenmt.toolkit.training.settings import TrainingSettings
 
 logger = logging.getLogger(__name__)
 
@@ -60,8 +63,13 @@ def as_bundle(folder: Path) -> Iterator[Path]:
 
 
 @torch.no_grad()
-def export_bundle(checkpoint: Path, out: Path, precision: Precision) -> Agreement:
-    """Write the bundle of a checkpoint to `out`, and return how closely it agrees with PyTorch."""
+def export_bundle(
+    checkpoint: Path, out: Path, precision: Precision, memory: TrainingSettings | None = None
+) -> Agreement:
+    """Write the bundle of a checkpoint to `out`, and return how closely it agrees with PyTorch.
+
+    `memory` names the corpus files of its translation memory.
+    """
     model = load_checkpoint(checkpoint)
     BUNDLE.check_destination(out)
     fields = {**asdict(model.info), "precision": precision}
@@ -73,6 +81,9 @@ def export_bundle(checkpoint: Path, out: Path, precision: Precision) -> Agreemen
         graphs.step.file: decoder_step_graph(graphs.step, model, token_gates, precision).serialize(),
         SAMPLES_FILE: make_samples(model),
     }
+    if memory:
+        shortlisted = model if shortlist_pays(model) else replace(model, shortlist=None)  # as the runtime will see it
+        files[MEMORY_FILE] = build_memory(shortlisted, memory).serialize()
     if model.known_words:
         files[KNOWN_WORDS_FILE] = model.known_words.serialize()
     if graphs.char_step and (character_decoder := model.network.character_decoder):

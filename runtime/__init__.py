@@ -3,7 +3,7 @@
 import logging
 
 from edgenmt.runtime.errors import BackendError, BundleError, EdgeNMTError, InputError, TranslationTimeoutError
-from edgenmt.runtime.results import Hypothesis, Segment, Translation, TranslationWarning
+from edgenmt.runtime.results import Hypothesis, ScoringResult, Segment, Translation, TranslationWarning
 from edgenmt.runtime.translator import Translator
 
 # Otherwise Python would print warnings for a host that has not set logging up.
@@ -15,6 +15,7 @@ __all__ = [
     "EdgeNMTError",
     "Hypothesis",
     "InputError",
+    "ScoringResult",
     "Segment",
     "Translation",
     "TranslationTimeoutError",

@@ -15,8 +15,10 @@ from edgenmt.runtime.documents.html import escape_strays
 from edgenmt.runtime.options import Deadline, DecodingOptions, TextFormat
 from edgenmt.runtime.results import Hypothesis, Segment, Translation, TranslationWarning
 from edgenmt.runtime.search.state import TokenHypothesis
+from edgenmt.runtime.text.prefix import Prefix, mask_target
 from edgenmt.runtime.text.protect.punctuation import lost_kinds
 from edgenmt.runtime.text.protect.restore import restore
+from edgenmt.runtime.text.protect.spans import Masking
 from edgenmt.runtime.text.repetition import label_end, surplus_positions
 from edgenmt.runtime.text.reserved import PLACEHOLDER_IDS, PLACEHOLDERS
 from edgenmt.runtime.text.segment import SourceSegment
@@ -51,6 +53,12 @@ class Assembler:
         known = bundle.read_known_words()
         self._truecaser = Truecaser(self._vocabulary, known.target_capitals if known else None)
 
+    def mask_target(self, text: str, masking: Masking | None, *, is_html: bool, is_whole: bool) -> Prefix:
+        """Tokenise a given translation, or its start, for a source that was masked in this way."""
+        return mask_target(
+            text, masking or Masking(), self._vocabulary, self._truecaser, is_html=is_html, is_whole=is_whole
+        )
+
     def assemble(
         self, source: SourceSegment, found: Sequence[TokenHypothesis], options: DecodingOptions
     ) -> TranslatedSegment:
@@ -77,6 +85,7 @@ class Assembler:
             hypotheses=[best, *others],
             confidence=confidence if best.text else 0.0,
             protected=tuple(placeholder.text for placeholder in placeholders),
+            from_memory=source.from_memory,
         )
         is_ambiguous = bool(source.masking and source.masking.has_ambiguous_number)
         typed = source.parent.clean.typed_offset
@@ -87,12 +96,16 @@ class Assembler:
             segment, is_ambiguous, *faults, unknown, source.is_wrong_language, source.takes_no_full_stop
         )
 
-    def _faults(self, source: SourceSegment, hypothesis: TokenHypothesis) -> tuple[int, bool, int]:
-        """Count the placeholders not written exactly once, positional ones out of order, and kinds of marks lost."""
+    def _faults(self, source: SourceSegment, hypothesis: TokenHypothesis) -> tuple[int, bool, int, bool]:
+        """Count placeholders not written exactly once or out of order, kinds of marks lost, and a prefix's overrun."""
         wanted = dict(zip(PLACEHOLDER_IDS, source.placeholders, strict=False))
         positional = [token for token in hypothesis.ids if token in wanted and wanted[token].is_positional]
         missed = sum(hypothesis.ids.count(token) != 1 for token in wanted)
-        return missed, positional != sorted(positional), len(self._lost_marks(source, hypothesis))
+        overruns = False
+        if prefix := source.prefix:
+            written = self._vocabulary.surfaces(hypothesis.tokens)[len(prefix.sentence.ids) :]
+            overruns = prefix.is_extended_by("".join(written))
+        return missed, positional != sorted(positional), len(self._lost_marks(source, hypothesis)), overruns
 
     def _lost_marks(self, source: SourceSegment, hypothesis: TokenHypothesis) -> Collection[str]:
         if not (source.masking and source.masking.punctuation):
@@ -112,16 +125,25 @@ class Assembler:
         if source.is_label and (end := label_end(vocabulary.surfaces(found.tokens), source.text)) < len(found.tokens):
             surplus.update(range(end, len(found.tokens)))
             truncated = False
+        forced = min(len(source.prefix.sentence.ids), len(found.tokens)) if source.prefix else 0
+        surplus.difference_update(range(forced))
         kept = sorted(set(range(len(found.tokens))) - surplus)
         tokens = [found.tokens[position] for position in kept]
         surfaces = vocabulary.surfaces(tokens)
-        if source.takes_no_full_stop and len(kept) > 1 and surfaces[-1] == "." and surfaces[-2][-1:] != ".":
+        if (
+            source.takes_no_full_stop
+            and len(kept) > max(1, forced)
+            and surfaces[-1] == "."
+            and surfaces[-2][-1:] != "."
+        ):
             del kept[-1], tokens[-1], surfaces[-1]
         surfaces = _without_inner_digits(surfaces)
-        attention = found.attention()[kept] if options.return_attention or source.masking else None
+        attention = found.attention()[kept] if options.return_attention or source.needs_attention else None
         escape = source.parent.clean.escape
         missed_spans = 0
-        if source.masking and attention is not None:
+        if source.prefix and attention is not None:
+            text, missed_spans = source.prefix.continued(surfaces[forced:], attention[forced:], self._truecaser, escape)
+        elif source.masking and attention is not None:
             text, missed_spans = restore(surfaces, attention, source.masking, self._truecaser, escape)
         # Byte pieces can spell a line break, which would shift every later line of a file.
         elif not (text := escape(" ".join("".join(surfaces).split()))).isascii():
@@ -171,6 +193,13 @@ def join_segments(source: str, translated: Iterable[TranslatedSegment]) -> Trans
             )
     text = "".join(parts) + source[position:]
     return Translation(text=text, segments=segments, warnings=warnings, confidence=confidence)
+
+
+def joined_parts(source: str, parts: Sequence[TranslatedSegment]) -> str:
+    """Return the translation of one sentence of a text, which may have been translated in several parts."""
+    start, end = parts[0].segment.start, parts[-1].segment.end
+    moved = (replace(part.segment, start=part.segment.start - start, end=part.segment.end - start) for part in parts)
+    return join_segments(source[start:end], map(TranslatedSegment, moved)).text
 
 
 def alternatives(source: str, result: Translation, text_format: TextFormat = "text") -> list[str]:

@@ -1,20 +1,26 @@
 """The text pipeline: segments each text, translates the segments, retries those that went wrong, and joins them."""
 
+import copy
+import math
+import re
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 
-from edgenmt.runtime.assembly import Assembler, TranslatedSegment, join_segments, with_offsets
+from edgenmt.runtime.assembly import Assembler, TranslatedSegment, join_segments, joined_parts, with_offsets
 from edgenmt.runtime.backends.base import Backend
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.documents.html import escape_strays
+from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.options import Deadline, DecodingOptions
-from edgenmt.runtime.results import Translation
+from edgenmt.runtime.results import ScoringResult, Translation
 from edgenmt.runtime.search.batching import SearchRequest, TokenTranslator
 from edgenmt.runtime.search.state import TokenHypothesis
 from edgenmt.runtime.text.glossary import Glossary
-from edgenmt.runtime.text.segment import Segmenter, SourceSegment
+from edgenmt.runtime.text.prefix import after_prefix, share_prefix, starts_with
+from edgenmt.runtime.text.segment import Segmenter, SourceSegment, find_sentences
 from edgenmt.runtime.text.words import UNSPACED
 
 _RETRY_NGRAM_SIZE = 3
@@ -23,36 +29,173 @@ _LOW_CONFIDENCE = 0.7
 _LONG_SENTENCE = 16  # tokens
 _SKIPPED_WORDS = 3
 _MANY_PLACEHOLDERS = 4
+_MAX_SCORED_TOKENS = 1000
+_MAX_SCORED_CHARACTERS = 5000
 
 
-class Pipeline:
-    """Translates whole texts, by putting the text processing before and after a `TokenTranslator`."""
+class TextPipeline(ABC):
+    """What a `Translator` runs: one model, or two in a chain."""
 
-    def __init__(self, bundle: Bundle, backend: Backend, glossary: Glossary | None, max_batch_size: int) -> None:
-        self.backend = backend
-        self._source_vocabulary = bundle.tokenizer.source
-        self._segmenter = Segmenter(bundle, glossary)
-        self._token_translator = TokenTranslator(backend, bundle.tokenizer, max_batch_size)
-        self._assembler = Assembler(bundle)
+    @property
+    @abstractmethod
+    def backends(self) -> list[Backend]:
+        """The backend of each model."""
 
-    def translate(self, texts: Sequence[str], options: DecodingOptions, deadline: Deadline) -> list[Translation]:
-        """Return one translation for each text. The sentences of all the texts are batched together."""
+    @abstractmethod
+    def with_glossary(self, terms: Mapping[str, str]) -> "TextPipeline":
+        """Return a pipeline for the same models that has these glossary terms too."""
+
+    def translate(
+        self, texts: Sequence[str], options: DecodingOptions, deadline: Deadline, prefixes: Sequence[str] = ()
+    ) -> list[Translation]:
+        """Return one translation for each text. `prefixes` is empty, or has the start of each, which may be empty."""
         if options.format == "text":
-            return self._translate_texts(texts, options, deadline)
+            return self.translate_escaped(texts, options, deadline, prefixes)
         sources = [escape_strays(text, deadline) for text in deadline.watch(texts)]
-        results = self._translate_texts([text for text, _ in sources], options, deadline)
+        results = self.translate_escaped([text for text, _ in sources], options, deadline, prefixes)
         return [
             with_offsets(result, offsets) for result, (_, offsets) in zip(deadline.watch(results), sources, strict=True)
         ]
 
-    def _translate_texts(self, texts: Sequence[str], options: DecodingOptions, deadline: Deadline) -> list[Translation]:
-        max_tokens = self.backend.capacity(options.beam_size).sentence_tokens
-        by_text = [self._segmenter.split(text, options.format == "html", max_tokens, deadline) for text in texts]
-        translated = iter(self._translate_with_retries(list(chain.from_iterable(by_text)), options, deadline))
-        return [
-            join_segments(text, chain.from_iterable(islice(translated, len(segments))))
-            for text, segments in zip(deadline.watch(texts), by_text, strict=True)
+    @abstractmethod
+    def translate_escaped(
+        self, texts: Sequence[str], options: DecodingOptions, deadline: Deadline, prefixes: Sequence[str] = ()
+    ) -> list[Translation]:
+        """Translate plain texts, or HTML that has no stray `<` or `&`."""
+
+    @abstractmethod
+    def score(self, pairs: Sequence[tuple[str, str]], deadline: Deadline) -> list[ScoringResult]:
+        """Score each target as the translation of its source."""
+
+
+class Pipeline(TextPipeline):
+    """Translates whole texts with one model, by putting the text processing before and after a `TokenTranslator`."""
+
+    def __init__(self, bundle: Bundle, backend: Backend, glossary: Glossary | None, max_batch_size: int) -> None:
+        self.backend = backend
+        self._glossary = glossary
+        self._source_vocabulary = bundle.tokenizer.source
+        self._target_language = bundle.info.target_language
+        self._segmenter = Segmenter(
+            bundle.info, bundle.tokenizer, bundle.read_shortlist(), bundle.read_known_words(), bundle.read_memory()
+        )
+        self._token_translator = TokenTranslator(backend, bundle.tokenizer, max_batch_size)
+        self._assembler = Assembler(bundle)
+
+    @property
+    def backends(self) -> list[Backend]:
+        return [self.backend]
+
+    def with_glossary(self, terms: Mapping[str, str]) -> "Pipeline":
+        extended = copy.copy(self)
+        extended._glossary = Glossary(terms, self._glossary)
+        return extended
+
+    def translate_escaped(
+        self,
+        texts: Sequence[str],
+        options: DecodingOptions,
+        deadline: Deadline,
+        prefixes: Sequence[str] = (),
+        glossaries: Sequence[Glossary | None] = (),
+    ) -> list[Translation]:
+        """The sentences of all the texts are batched together. `glossaries` gives each text one of its own."""
+        is_html, max_tokens = options.format == "html", self.backend.capacity(options.beam_size).sentence_tokens
+        by_text = [
+            self._segmenter.split(self._segmenter.scan(text, is_html, glossary, max_tokens, deadline))
+            for text, glossary in zip(texts, glossaries or repeat(self._glossary), strict=False)
         ]
+        translated = iter(self._translate_with_retries(list(chain.from_iterable(by_text)), options, deadline))
+        results = [list(islice(translated, len(segments))) for segments in by_text]
+        if prefixes:
+            self._force_prefixes(prefixes, by_text, results, options, deadline)
+        joined = [
+            join_segments(text, chain(*parts)) for text, parts in zip(deadline.watch(texts), results, strict=True)
+        ]
+        for index, prefix in enumerate(prefixes):
+            if prefix.strip() and not by_text[index]:
+                joined[index] = replace(joined[index], text=after_prefix(prefix, texts[index]))
+        return joined
+
+    def score(
+        self, pairs: Sequence[tuple[str, str]], deadline: Deadline, glossaries: Sequence[Glossary | None] = ()
+    ) -> list[ScoringResult]:
+        limit = min(self.backend.capacity(1).sentence_tokens, _MAX_SCORED_TOKENS)
+        results: dict[int, ScoringResult] = {}
+        requests: dict[int, SearchRequest] = {}
+        for index, ((source, target), glossary) in enumerate(
+            zip(pairs, glossaries or repeat(self._glossary), strict=False)
+        ):
+            if max(len(source), len(target)) > _MAX_SCORED_CHARACTERS:
+                raise InputError(
+                    f"pair {index + 1} has over {_MAX_SCORED_CHARACTERS:,} characters; score its sentences"
+                )
+            sentence, masking = self._segmenter.undivided(
+                self._segmenter.scan(source, False, glossary, limit, deadline)
+            )
+            if len(sentence.ids) > limit:
+                raise InputError(f"source {index + 1} has over {limit:,} tokens; score its sentences")
+            if sentence.ids:
+                whole = self._assembler.mask_target(target, masking, is_html=False, is_whole=True)
+                requests[index] = SearchRequest(sentence, prefix=whole.sentence)
+            else:  # with nothing to translate, only a copy is right
+                score = 0.0 if source.split() == target.split() else -math.inf
+                results[index] = ScoringResult(score=score, log_probability=score, tokens=[])
+        indexes = list(requests)
+
+        def record(request: int, hypotheses: list[TokenHypothesis]) -> None:
+            score, tokens = hypotheses[0].score, hypotheses[0].tokens
+            total = score * (len(tokens) + 1)
+            results[indexes[request]] = ScoringResult(score=score, log_probability=total, tokens=tokens)
+
+        scorer = self._token_translator.without_shortlist()
+        scorer.translate(list(requests.values()), DecodingOptions(beam_size=1), deadline, record)
+        return [results[index] for index in range(len(pairs))]
+
+    def _force_prefixes(
+        self,
+        prefixes: Sequence[str],
+        by_text: Sequence[Sequence[SourceSegment]],
+        results: list[list[list[TranslatedSegment]]],
+        options: DecodingOptions,
+        deadline: Deadline,
+    ) -> None:
+        """Search again for each segment whose translation in `results` does not start with its share of a prefix.
+
+        One that does is kept, since the same text may be tokenised otherwise, or end inside one of the model's tokens.
+        """
+        forced: dict[tuple[int, int], SourceSegment] = {}
+        for text, (prefix, segments) in enumerate(zip(prefixes, by_text, strict=True)):
+            if not (prefix.strip() and segments):
+                continue
+            clean = segments[0].parent.clean
+            edges = [0, *(clean.typed_offset(edge) for each in segments for edge in (each.start, each.end)), None]
+            gaps = [clean.typed[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+            unforced = [joined_parts(clean.typed, parts) for parts in deadline.watch(results[text])]
+            for index, share in enumerate(share_prefix(prefix, gaps, unforced, self._end_of_target_sentence)):
+                segment = segments[index]
+                holds = unforced[index] == share.text if share.is_whole else starts_with(unforced[index], share.text)
+                if holds and (options.num_hypotheses == 1 or segment.fixed_translation is not None):
+                    continue
+                if segment.from_memory:
+                    segment = self._segmenter.without_memory(segment)
+                if segment.fixed_translation is None:
+                    start = self._assembler.mask_target(
+                        share.text, segment.masking, is_html=clean.is_html, is_whole=share.is_whole
+                    )
+                    forced[text, index] = segment._replace(prefix=start)
+                else:
+                    copied = after_prefix(share.text, segment.fixed_translation)
+                    forced[text, index] = segment._replace(fixed_translation=copied, from_memory=False)
+        translated, _ = self._translate_once(list(forced.values()), options, deadline)
+        for (text, index), result in zip(forced, translated, strict=True):
+            results[text][index] = [result]
+
+    def _end_of_target_sentence(self, text: str) -> int:
+        """Return where the first sentence of a text in the target language ends."""
+        plain = re.sub(r"\s", " ", text[:_MAX_SCORED_CHARACTERS])
+        end = next(find_sentences(plain, self._target_language, Deadline(None)))[1]
+        return end if end < len(plain) else len(text)
 
     def _translate_with_retries(
         self, segments: Sequence[SourceSegment], options: DecodingOptions, deadline: Deadline
@@ -89,7 +232,7 @@ class Pipeline:
         alike = defaultdict[object, list[int]](list)
         for index, segment in enumerate(segments):
             if segment.fixed_translation is None:
-                alike[id(segment.parent), segment.text, segment.masking is None].append(index)
+                alike[id(segment.parent), segment.text, segment.masking is None, id(segment.prefix)].append(index)
             else:
                 deadline.check()
                 results[index] = self._assembler.assemble(segment, [], options)
@@ -104,7 +247,10 @@ class Pipeline:
 
         # Masked sentences need attention to restore spans. Reranking needs the whole beam.
         searched = [segments[group[0]] for group in groups]
-        requests = [SearchRequest(each.sentence, bool(each.masking), each.needs_reranking) for each in searched]
+        requests = [
+            SearchRequest(each.sentence, each.needs_attention, each.needs_reranking, each.forced_tokens)
+            for each in searched
+        ]
         self._token_translator.translate(requests, options, deadline, assemble)
         return [results[index] for index in range(len(segments))], sorted(to_divide)
 

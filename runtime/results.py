@@ -27,6 +27,7 @@ class Segment:
     hypotheses: list[Hypothesis]  # best first
     confidence: float = 1.0  # the best one's mean token probability, from 0 to 1
     protected: tuple[str, ...] = ()  # what the placeholders U+FDD0, U+FDD1... stand for
+    from_memory: bool = False  # it has an approved translation from the bundle's memory, and not the model's
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,3 +49,12 @@ class Translation:
     segments: list[Segment]
     warnings: list[TranslationWarning]
     confidence: float = 1.0  # that of its weakest segment
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScoringResult:
+    """How probable the model finds a given translation of a source."""
+
+    score: float  # the mean log-probability of the tokens and the end of the sentence
+    log_probability: float  # their sum
+    tokens: list[str]

@@ -10,6 +10,8 @@ ROOT = Path(__file__).parent.parent
 STARTER = ROOT / "examples" / "starter-es-en"
 TINY_BUNDLE = ROOT / "tests" / "fixtures" / "v1" / "subword" / "bundle"  # it has learnt PAIRS
 ARCHITECTURES = ["subword", "word", "char"]
+# These have learnt NAMED_PAIRS too, and have a record of their words.
+NAMING_BUNDLES = {name: ROOT / "tests" / "fixtures" / "v4" / name / "bundle" for name in ARCHITECTURES}
 
 _SUBJECTS = {"El niño": "The boy", "La mujer": "The woman", "Un perro": "A dog", "Mi amigo": "My friend"}
 _VERBS = {"ve": "sees", "quiere": "wants", "busca": "seeks", "tiene": "has"}

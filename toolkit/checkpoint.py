@@ -13,6 +13,8 @@ from edgenmt.runtime.bundle.model_info import ModelInfo, read_model
 from edgenmt.runtime.bundle.shortlist import SHORTLIST_FILE, Shortlist
 from edgenmt.runtime.bundle.storage import FolderFormat
 from edgenmt.runtime.text.tokenizer import Tokenizer, tokenizer_file
+from edgenmt.toolkit.data.corpus import Corpus
+from edgenmt.toolkit.data.replay import REPLAY_FILE, parse_replay, serialize_replay
 from edgenmt.toolkit.errors import CheckpointError
 from edgenmt.toolkit.model.seq2seq import Seq2Seq
 
@@ -22,13 +24,14 @@ _WEIGHTS_FILE = "weights.safetensors"
 
 @dataclass(frozen=True)
 class Model:
-    """A PyTorch model with all that goes with it: its description, tokeniser, lexical shortlist and known words."""
+    """A PyTorch model with all that goes with it: its description, tokeniser, shortlist, words and replay sample."""
 
     info: ModelInfo
     tokenizer: Tokenizer
     network: Seq2Seq
     shortlist: Shortlist | None = None
     known_words: KnownWords | None = None
+    replay: Corpus | None = None
 
 
 def save_checkpoint(
@@ -56,6 +59,8 @@ def save_checkpoint(
         files[SHORTLIST_FILE] = model.shortlist.serialize()
     if model.known_words:
         files[KNOWN_WORDS_FILE] = model.known_words.serialize()
+    if model.replay:
+        files[REPLAY_FILE] = serialize_replay(model.replay)
     fields = {**asdict(model.info), "encoder_size": model.network.encoder_size, "training": training}
     with CHECKPOINT.stage(folder, fields, files, keep_others=keep_others):
         pass
@@ -90,4 +95,6 @@ def _load(folder: Path, index: Mapping[str, Any]) -> Model:
     shortlist = Shortlist.parse(CHECKPOINT.read_file(folder, index, SHORTLIST_FILE)) if listed else None
     listed = KNOWN_WORDS_FILE in index["files"]
     known_words = CHECKPOINT.parse_file(folder, index, KNOWN_WORDS_FILE, KnownWords.parse) if listed else None
-    return Model(info, tokenizer, network.eval(), shortlist, known_words)
+    listed = REPLAY_FILE in index["files"]
+    replay = CHECKPOINT.parse_file(folder, index, REPLAY_FILE, parse_replay) if listed else None
+    return Model(info, tokenizer, network.eval(), shortlist, known_words, replay)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from edgenmt.runtime.arrays import Floats, Indices, Ints
-from edgenmt.runtime.bundle.graphs import Arrays
+from edgenmt.runtime.bundle.graphs import Arrays, Graph
 from edgenmt.runtime.text.tokenizer import Sentence, TokenBatch
 
 
@@ -120,6 +120,7 @@ class Backend(ABC):
     """Runs a bundle's graphs on one kind of hardware. The defaults suit a backend that takes batches of any shape."""
 
     name: str
+    step_graph: Graph
     single_sentence_decoder: SingleSentenceDecoder | None = None
 
     @abstractmethod
@@ -132,6 +133,10 @@ class Backend(ABC):
     def capacity(self, beam_size: int) -> Capacity:
         """Return the limits that batches must keep to at this beam size."""
         return Capacity()
+
+    def without_shortlist(self) -> "Backend":
+        """Return a backend for the same model that scores the whole vocabulary."""
+        return self
 
     def fixed_shapes(self) -> list[BatchShape]:
         """Return the shapes that the backend pads batches to. The list is empty if it does not pad."""

@@ -18,6 +18,7 @@ from edgenmt.runtime.bundle.model_info import read_model
 from edgenmt.runtime.bundle.shortlist import SHORTLIST_FILE, Shortlist
 from edgenmt.runtime.bundle.storage import FolderFormat
 from edgenmt.runtime.errors import BundleError
+from edgenmt.runtime.text.memory import MEMORY_FILE, TranslationMemory
 
 BUNDLE = FolderFormat("bundle", "manifest.json", 4, "edgenmt export", BundleError)
 SINGLE_ENCODER_FILE = "lone_encoder.part"
@@ -80,6 +81,11 @@ class Bundle:
             self._known_words = BUNDLE.parse_file(self.folder, self._manifest, KNOWN_WORDS_FILE, KnownWords.parse)
         return self._known_words
 
+    def read_memory(self) -> TranslationMemory | None:
+        if not self.has(MEMORY_FILE):
+            return None
+        return BUNDLE.parse_file(self.folder, self._manifest, MEMORY_FILE, TranslationMemory.parse)
+
     def read_graph(self, name: str) -> bytes:
         """Return a complete ONNX model, adding the shared weights if it is stored without them."""
         if name not in WEIGHT_SOURCES:
@@ -119,3 +125,11 @@ class Bundle:
         for name in self._manifest["files"]:
             self.read_file(name)
         return len(self._manifest["files"])
+
+
+def reopen(folder: Path, fingerprint: str) -> Bundle:
+    """Open a bundle again, and refuse it if it is no longer the one with this fingerprint."""
+    bundle = Bundle(folder)
+    if bundle.fingerprint != fingerprint:
+        raise BundleError(f"{folder} has changed since this Translator was made; make a new one")
+    return bundle

@@ -80,6 +80,11 @@ class Graph:
     def outputs_of(self, *roles: Role) -> list[Tensor]:
         return [tensor for tensor in self.outputs if tensor.role in roles]
 
+    @property
+    def scores_banned(self) -> bool:
+        """Whether this decoder step also gives the scores of the banned tokens, by which one can be forced."""
+        return any(tensor.name == "banned_scores" for tensor in self.outputs)
+
     def axis_sizes(self, uploads: Arrays) -> dict[str, int]:
         """Return the length that each dynamic axis has in these input arrays."""
         return {
@@ -136,7 +141,9 @@ def declare_graphs(info: ModelInfo, version: int) -> Graphs:
     whole_vocabulary = [
         Tensor("banned", Role.UPLOAD, "int32", ("batch", "beam", "bans")),
         Tensor("best_ids", Role.DOWNLOAD, "int32", ("batch", "count")),
+        Tensor("banned_scores", Role.ON_REQUEST, "float32", ("batch", "beam", "bans"), since=4),
     ]
+    whole_vocabulary = [tensor for tensor in whole_vocabulary if tensor.since <= version]
     shortlist = [
         Tensor("token_gates", Role.MEMORY, "model_float", ("vocabulary", 4 * hidden)),
         Tensor("own_rows", Role.MEMORY, "float32", ("batch", "own", hidden)),
@@ -175,7 +182,7 @@ def _encoder(step: list[Tensor], spells: bool) -> Graph:
         Tensor("lengths", Role.UPLOAD, "int32", ("batch",), padding=1),
     ]
     if spells:
-        inputs.append(Tensor("spellings", Role.UPLOAD, "int32", ("known_words", "characters")))
+        inputs.append(Tensor("spellings", Role.UPLOAD, "int32", ("source_words", "characters")))
     outputs = [_with_beam(tensor, 1) for tensor in step if tensor.role in (Role.MEMORY, Role.STATE)]
     return Graph(ENCODER_FILE, tuple(inputs), tuple(outputs))
 

@@ -1,7 +1,7 @@
 """The lexical shortlist: the target tokens worth scoring for a sentence, which makes decoding on a CPU faster."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from edgenmt.runtime.text.tokenizer import Sentence
@@ -31,12 +31,13 @@ class OwnTokens:
 
     def __init__(self, shortlist: Shortlist, target_tokens: list[str]) -> None:
         self._translations = shortlist.translations
+        self._common = frozenset(shortlist.common)
         self._copies = dict(zip(target_tokens, range(len(target_tokens)), strict=True))
         for common in shortlist.common:
             del self._copies[target_tokens[common]]
 
-    def __call__(self, sentence: Sentence) -> list[int]:
-        own: set[int] = set()
+    def __call__(self, sentence: Sentence, forced: Sequence[int] = ()) -> list[int]:
+        own = set(forced) - self._common
         for token in sentence.tokens:
             own.update(self._translations.get(token, ()))
             if token in self._copies:  # names and numbers are copied from the source

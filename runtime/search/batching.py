@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from edgenmt.runtime.backends.base import Backend, Capacity
+from edgenmt.runtime.errors import BundleError
 from edgenmt.runtime.options import Deadline, DecodingOptions
 from edgenmt.runtime.search.beam import beam_search, greedy_search
 from edgenmt.runtime.search.constraints import Bans, standing_bans
 from edgenmt.runtime.search.state import SearchState, TokenHypothesis
 from edgenmt.runtime.search.stepper import BatchStepper
-from edgenmt.runtime.text.tokenizer import Sentence, Tokenizer
+from edgenmt.runtime.text.tokenizer import NO_TOKENS, Sentence, Tokenizer
 
 
 class SearchRequest(NamedTuple):
@@ -19,6 +20,7 @@ class SearchRequest(NamedTuple):
     source: Sentence
     with_attention: bool = False
     whole_beam: bool = False  # return `beam_size` hypotheses, for the caller to rerank
+    prefix: Sentence = NO_TOKENS  # the target tokens that every hypothesis starts with; they may end in EOS
 
 
 class TokenTranslator:
@@ -28,6 +30,9 @@ class TokenTranslator:
         self._backend = backend
         self._tokenizer = tokenizer
         self._max_batch_size = max_batch_size
+
+    def without_shortlist(self) -> "TokenTranslator":
+        return TokenTranslator(self._backend.without_shortlist(), self._tokenizer, self._max_batch_size)
 
     def translate(
         self,
@@ -71,8 +76,11 @@ class TokenTranslator:
         search = greedy_search if options.beam_size == 1 else beam_search
         # Each hypothesis can end only once, so twice the beam always leaves enough candidates to refill it.
         top_k = 1 if options.beam_size == 1 else 2 * options.beam_size
-        banned = [standing_bans(source.ids, tokenizer.architecture == "subword") for source in sources]
-        fast_path = self._backend.single_sentence_decoder
+        banned = [
+            standing_bans(each.source.ids, tokenizer.architecture == "subword", each.prefix.ids) for each in batch
+        ]
+        prefixes = [request.prefix for request in batch] if any(request.prefix.ids for request in batch) else []
+        fast_path = None if prefixes else self._backend.single_sentence_decoder
         if fast_path and len(sources) == 1 and not options.no_repeat_ngram_size and fast_path.takes(sources[0], top_k):
             single = fast_path.decode(sources[0], top_k, banned[0])
             try:
@@ -81,9 +89,17 @@ class TokenTranslator:
                 single.release()
         with_attention = options.return_attention or any(request.with_attention for request in batch)
         bans = Bans(banned, options.no_repeat_ngram_size)
-        with self._backend.decode(tokenizer.pack_sources(sources), options.beam_size) as decoding:
-            stepper = BatchStepper(decoding, bans, len(sources), top_k, len(tokenizer.target.tokens), with_attention)
-            return search(SearchState(stepper, tokenizer, sources, options, deadline), options)
+        forced = [prefix.ids for prefix in prefixes]
+        scores_banned = bool(forced) and self._backend.step_graph.scores_banned
+        if forced and not scores_banned and self._backend.fixed_shapes():
+            raise BundleError(
+                f"this bundle's format is too old to force or score a translation on {self._backend.name}; "
+                "run `edgenmt export` on its checkpoint again"
+            )
+        with self._backend.decode(tokenizer.pack_sources(sources)._replace(forced=forced), options.beam_size) as steps:
+            sizes = len(sources), top_k, len(tokenizer.target.tokens)
+            stepper = BatchStepper(steps, bans, *sizes, with_attention, forced, scores_banned)
+            return search(SearchState(stepper, tokenizer, sources, options, deadline, prefixes), options)
 
 
 def batches_by_length(indexes: Iterable[int], lengths: Sequence[int], capacity: Capacity) -> Iterator[list[int]]:

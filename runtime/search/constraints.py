@@ -1,4 +1,6 @@
-"""Search constraints: the tokens that a hypothesis may not take next."""
+"""Search constraints: the tokens that a hypothesis may not take next, and those that it must take."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,9 +10,13 @@ from edgenmt.runtime.text.reserved import BOS, EOS, PAD, PLACEHOLDER_IDS, UNK
 _PLACEHOLDERS = frozenset(PLACEHOLDER_IDS)
 
 
-def standing_bans(source: list[int], ban_unknown: bool) -> list[int]:
-    """Return the ids banned at every step: PAD, BOS, perhaps `<unk>`, and the placeholders that the source lacks."""
-    return [PAD, BOS, UNK if ban_unknown else PAD, *_PLACEHOLDERS.difference(source)]
+def standing_bans(source: list[int], ban_unknown: bool, prefix: Sequence[int] = ()) -> list[int]:
+    """Return the ids that the search may never choose.
+
+    They are PAD, BOS, perhaps `<unk>`, and the placeholders that the source lacks or the forced `prefix` has used.
+    """
+    placeholders = _PLACEHOLDERS.difference(source) | _PLACEHOLDERS.intersection(prefix)
+    return [PAD, BOS, UNK if ban_unknown else PAD, *placeholders]
 
 
 class Bans:

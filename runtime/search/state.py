@@ -60,9 +60,14 @@ class SearchState:
         sources: Sequence[Sentence],
         options: DecodingOptions,
         deadline: Deadline,
+        prefixes: Sequence[Sentence] = (),
     ) -> None:
+        """`prefixes` are the target tokens that the stepper forces on each sentence, if it forces any."""
         self.sentences = list(range(len(sources)))  # the sentence in each row
         self.max_lengths = [options.length_cap(len(source.ids)) for source in sources]  # by sentence
+        for sentence, prefix in enumerate(prefixes):
+            self.max_lengths[sentence] += len(prefix.ids)
+        self._prefixes = prefixes
         self._rows = dict(enumerate(self.sentences))  # the row of each sentence
         self._stepper = stepper
         self._sources = sources
@@ -95,6 +100,8 @@ class SearchState:
             if unknown := [index for index, token in enumerate(tokens) if token == UNK]:
                 origins = np.array([index // width * last_width + parents[index] for index in unknown], np.int32)
                 words = spell_words(self._stepper, self._speller, origins)
+                if self._prefixes:
+                    words = [self._forced_word(i // width) or word for i, word in zip(unknown, words, strict=True)]
                 spelled = dict(zip(unknown, words, strict=True))
                 spellings = self._speller.target.spell(words)
                 inputs = tokens.copy()
@@ -110,6 +117,11 @@ class SearchState:
             self._stepper.keep(rows)
         self._deadline.check()
         return self._stepper.step(inputs, parents, scores, spellings)
+
+    def _forced_word(self, row: int) -> str:
+        """Return the word that a row's prefix has at this step, or an empty string once the prefix has ended."""
+        step = len(self._history)
+        return "".join(self._prefixes[self.sentences[row]].tokens[step : step + 1])
 
     def backtrack(self, sentence: int, finished: Finished) -> TokenHypothesis:
         """Read a finished hypothesis out by following its back-pointers to the first step."""
@@ -130,6 +142,9 @@ class SearchState:
         for step, token in enumerate(ids if UNK in ids else ()):
             if token == UNK and (step in spelled or self._replace_unknowns):
                 tokens[step] = spelled.get(step) or source[self._stepper.attended(*origins[step])]
+        if self._prefixes:
+            forced = self._prefixes[sentence].tokens[:length]
+            tokens[: len(forced)] = forced
         return TokenHypothesis(score, truncated, ids, tokens, spelled, origins, len(source), self._stepper)
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edgenmt.runtime.arrays import Floats, Ints
+from edgenmt.runtime.arrays import Floats, Indices, Ints
 from edgenmt.runtime.backends.base import BatchTopK, Decoding
-from edgenmt.runtime.bundle.graphs import Arrays
+from edgenmt.runtime.bundle.graphs import BANNED, Arrays
 from edgenmt.runtime.search.constraints import Bans
-from edgenmt.runtime.text.reserved import UNK
+from edgenmt.runtime.text.reserved import PAD, UNK
 
 
 @dataclass
@@ -22,6 +22,8 @@ class BatchStepper:
     top_k: int  # candidates that a step returns for each sentence
     vocabulary_size: int
     with_attention: bool
+    prefixes: Sequence[Sequence[int]] = ()  # for each row, the tokens that its first steps must take
+    scores_banned: bool = False  # as `Graph.scores_banned`
     _steps: list[Arrays] = field(default_factory=list)
     _rows_to_keep: Sequence[int] | None = None
 
@@ -34,6 +36,7 @@ class BatchStepper:
             self._rows_to_keep = None
             self.decoding.keep(kept)
             self.bans.keep(kept)
+            self.prefixes = self.prefixes and [self.prefixes[row] for row in kept]
             chosen, live_scores = chosen.take(kept, axis=1), live_scores[kept]
         live_tokens, live_parents = chosen[0], chosen[1]
         written = live_tokens
@@ -42,11 +45,34 @@ class BatchStepper:
         banned = self.bans.after(written, live_parents) if self._steps else self.bans.at_start()
         count = min(self.top_k, chosen.shape[2] * self.vocabulary_size)
         uploads = step_uploads(live_tokens, live_parents, live_scores, banned, spellings, count)
-        self._steps.append(best := self.decoding.step(uploads, self.with_attention))
+        position = len(self._steps)
+        if forced := {row: prefix[position] for row, prefix in enumerate(self.prefixes) if position < len(prefix)}:
+            best = self._forced_step(uploads, np.array([*forced]), np.array([*forced.values()], np.int32))
+        else:
+            best = self.decoding.step(uploads, self.with_attention)
+        self._steps.append(best)
         if self.top_k == 1:
             return [(best["best_ids"].ravel().tolist(), (), best["best_scores"].ravel().tolist())]
         slots, best_tokens = np.divmod(best["best_ids"], self.vocabulary_size)
         return list(zip(best_tokens.tolist(), slots.tolist(), best["best_scores"].tolist(), strict=True))
+
+    def _forced_step(self, uploads: Arrays, rows: Indices, tokens: Ints) -> Arrays:
+        """Run a step at which each of these rows has one candidate: its first hypothesis, extended by its token."""
+        banned = uploads["banned"].copy()
+        [count] = uploads["count"]
+        if self.scores_banned:
+            banned[rows, 0, 0] = tokens
+            best = self.decoding.step(uploads | {"banned": banned}, True)
+            scores = best["banned_scores"][rows, 0, 0]
+        else:  # the token's score is among those of all the candidates
+            banned[rows, 0] = np.where(banned[rows, 0] == tokens[:, None], PAD, banned[rows, 0])
+            everything = np.array([banned.shape[1] * self.vocabulary_size], np.int32)
+            best = self.decoding.step(uploads | {"banned": banned, "count": everything}, self.with_attention)
+            scores = best["best_scores"][rows, (best["best_ids"][rows] == tokens[:, None]).argmax(axis=1)]
+        best_ids, best_scores = best["best_ids"][:, :count].copy(), best["best_scores"][:, :count].copy()
+        best_ids[rows], best_scores[rows] = PAD, BANNED
+        best_ids[rows, 0], best_scores[rows, 0] = tokens, scores
+        return best | {"best_ids": best_ids, "best_scores": best_scores}
 
     def spell_step(self, uploads: Arrays, first: bool) -> Arrays:
         return self.decoding.spell_step(uploads, first)

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.options import Deadline
@@ -17,9 +17,11 @@ _PLAIN_PUNCTUATION = str.maketrans("’‑‐", "'--")
 class Glossary:
     """A set of source terms with fixed translations. A term with an empty translation is kept as typed."""
 
-    def __init__(self, terms: Mapping[str, str]) -> None:
+    def __init__(self, terms: Mapping[str, str], base: "Glossary | None" = None) -> None:
+        """The terms are added to those of `base`, and win where both have the same words."""
         self._entries: dict[tuple[str, ...], dict[str, str]] = {}  # by the words in lower case, then as typed
         self._prefixes: set[tuple[str, ...]] = set()
+        self._base = base
         for term, translation in terms.items():
             if not (isinstance(term, str) and isinstance(translation, str) and normalize(term)):
                 raise InputError(f"the glossary maps {term!r} to {translation!r}; give a term and a string")
@@ -67,7 +69,7 @@ class Glossary:
             for last in TOKEN.finditer(kinds, first.start()):
                 typed += (word := _word(text, last))
                 key += (word.casefold(),)
-                if key not in self._prefixes or LINE_END.search(text, first.start(), last.end()):
+                if not self._starts_term(key) or LINE_END.search(text, first.start(), last.end()):
                     break
                 if (translation := self._look_up(key, typed)) is not None:
                     found.append(Span(first.start(), last.end(), "term", translation or None))
@@ -84,7 +86,16 @@ class Glossary:
         for term, translation in entries.items():
             if term.islower() or typed.isupper() or typed == term[0].upper() + term[1:]:
                 return translation
-        return None
+        return self._base._look_up(key, typed) if self._base else None
+
+    def _starts_term(self, key: tuple[str, ...]) -> bool:
+        return key in self._prefixes or bool(self._base and self._base._starts_term(key))
+
+
+def keeping(texts: Iterable[str]) -> Glossary | None:
+    """Make a glossary that keeps these texts as typed. Those too long for a term are codes, which are kept anyway."""
+    terms = {text: "" for text in texts if len(TOKEN.findall(character_kinds(text))) <= _LONGEST_TERM}
+    return Glossary(terms) if terms else None
 
 
 def _word(text: str, token: re.Match[str]) -> str:

@@ -19,7 +19,8 @@ Language = Literal["source", "target", "other"]
 _SENTENCE_START = re.compile(r"(?:^|[.!?…:;¿¡|\t\n\r•·—–>\]])[\W\d]*\Z")
 _ABBREVIATION = re.compile(r"(?<!\w)(\w{1,4})\. \Z")
 _LOOK_BACK = 12  # characters
-_NAME_GAPS = (" ", "-", "'", "’")
+NAME_LINKS = "-'’"
+_NAME_GAPS = (" ", *NAME_LINKS)
 _LONGEST_NAME = 8  # words
 # An unknown word that has a known word's first letters and a usual ending is probably one of its forms.
 # The thresholds were chosen on the unknown words of dev sets, against lists of names.

@@ -8,24 +8,30 @@ import re
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import sentencex
 
-from edgenmt.runtime.bundle.bundle import Bundle
+from edgenmt.runtime.bundle.known_words import KnownWords
+from edgenmt.runtime.bundle.model_info import ModelInfo
+from edgenmt.runtime.bundle.shortlist import Shortlist
 from edgenmt.runtime.documents.html import clean_html, pin_split_elements
 from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.characters import CharacterClasses
 from edgenmt.runtime.text.glossary import Glossary
 from edgenmt.runtime.text.lexicon import Language, Lexicon
+from edgenmt.runtime.text.memory import TranslationMemory
 from edgenmt.runtime.text.normalize import CleanText, clean_text
+from edgenmt.runtime.text.prefix import Prefix
 from edgenmt.runtime.text.protect.detect import SpanDetector
 from edgenmt.runtime.text.protect.mask import Masker, replace_terms
 from edgenmt.runtime.text.protect.patterns import AmbiguousNumbers
 from edgenmt.runtime.text.protect.punctuation import find_marks, heading_end, keeps_marks, kind_of, without_outer_marks
 from edgenmt.runtime.text.protect.spans import LINE_ENDS, Masking, Placeholder, Span
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
-from edgenmt.runtime.text.tokenizer import Sentence
+from edgenmt.runtime.text.tokenizer import NO_TOKENS, Sentence, Tokenizer
 from edgenmt.runtime.text.truecase import Truecaser
 from edgenmt.runtime.text.words import UNSPACED, is_spaced_letter
 
@@ -74,15 +80,26 @@ class SourceSegment(NamedTuple):
     fixed_translation: str | None = None  # if it has no word for the model
     unknown_words: Sequence[tuple[int, int]] = ()  # the start and end of each
     is_wrong_language: bool = False
+    from_memory: bool = False  # `fixed_translation` is an approved one
+    prefix: Prefix | None = None
 
     @property
     def placeholders(self) -> Sequence[Placeholder]:
         return self.masking.placeholders if self.masking else ()
 
     @property
+    def forced_tokens(self) -> Sentence:
+        return self.prefix.sentence if self.prefix else NO_TOKENS
+
+    @property
+    def needs_attention(self) -> bool:
+        """Whether its translation is put together with the help of the attention weights."""
+        return bool(self.masking or self.prefix)
+
+    @property
     def needs_reranking(self) -> bool:
-        """Whether it has placeholders or structural marks, which some hypotheses may keep and others lose."""
-        return bool(self.masking and (self.masking.placeholders or self.masking.punctuation))
+        """Whether it has a prefix, placeholders or structural marks, which some hypotheses may keep and others not."""
+        return bool(self.prefix or (self.masking and (self.masking.placeholders or self.masking.punctuation)))
 
     @property
     def emoji_breaks(self) -> list[int]:
@@ -109,37 +126,97 @@ class SourceSegment(NamedTuple):
 
 
 class Segmenter:
-    """Turns a text into the segments that one bundle's model translates."""
+    """Turns a text into the segments that one model translates."""
 
-    def __init__(self, bundle: Bundle, glossary: Glossary | None) -> None:
-        tokenizer = bundle.tokenizer
-        source_tokens = shortlist.translations if (shortlist := bundle.read_shortlist()) else ()
+    def __init__(
+        self,
+        info: ModelInfo,
+        tokenizer: Tokenizer,
+        shortlist: Shortlist | None,
+        known: KnownWords | None,
+        memory: TranslationMemory | None = None,
+    ) -> None:
+        source_tokens = shortlist.translations if shortlist else ()
         self._characters = characters = CharacterClasses(tokenizer, source_tokens)
-        known = bundle.read_known_words()
+        self._memory = memory
         self._lexicon = Lexicon(known) if known else None
-        ambiguous_numbers = AmbiguousNumbers(bundle.info.source_language, bundle.info.target_language)
-        self._language = bundle.info.source_language
+        ambiguous_numbers = AmbiguousNumbers(info.source_language, info.target_language)
+        self._language = info.source_language
         self._vocabulary = tokenizer.source
         cased_words = known.words if known else source_tokens
         self._truecaser = Truecaser(tokenizer.source, None if tokenizer.knows_case else cased_words)
-        self._detector = SpanDetector(characters, self._truecaser, ambiguous_numbers, glossary, self._lexicon)
+        self.detector = SpanDetector(characters, self._truecaser, ambiguous_numbers, None, self._lexicon)
         self._masker = Masker(tokenizer.source, characters.plain_punctuation, ambiguous_numbers)
 
-    def split(self, text: str, is_html: bool, max_tokens: int, deadline: Deadline) -> list[SourceSegment]:
-        """Return a text's segments in order: its sentences, with any that are too long for the model divided."""
+    def scan(
+        self, text: str, is_html: bool, glossary: Glossary | None, max_tokens: int, deadline: Deadline
+    ) -> ScannedText:
+        """Normalise a text, and find its protected spans."""
         deadline.check()
         max_tokens = min(max_tokens, MAX_SOURCE_TOKENS)
-        if not is_html and self._detector.is_plain(text):
-            scanned = ScannedText(CleanText(text, text), (), (), text, True, max_tokens, deadline)
-        else:
-            clean = clean_html(text, deadline) if is_html else clean_text(text, deadline)
-            spans = self._detector.find(clean.text, deadline)
-            if is_html:
-                pin_split_elements(clean.text, deadline.watch(spans))
-            blanked = _blank_spans(clean.text, spans, deadline)
-            scanned = ScannedText(clean, spans, [span.start for span in spans], blanked, False, max_tokens, deadline)
-        sentences = find_sentences(scanned.blanked, self._language, deadline)
-        return [segment for start, end in sentences for segment in self._prepare(scanned, start, end, False, False)]
+        detector = replace(self.detector, glossary=glossary) if glossary else self.detector
+        if not is_html and detector.is_plain(text):
+            return ScannedText(CleanText(text, text), (), (), text, True, max_tokens, deadline)
+        clean = clean_html(text, deadline) if is_html else clean_text(text, deadline)
+        spans = detector.find(clean.text, deadline)
+        if is_html:
+            pin_split_elements(clean.text, deadline.watch(spans))
+        blanked = _blank_spans(clean.text, spans, deadline)
+        return ScannedText(clean, spans, [span.start for span in spans], blanked, False, max_tokens, deadline)
+
+    def split(self, parent: ScannedText) -> list[SourceSegment]:
+        """Return a text's segments in order: its sentences, with any that are too long for the model divided."""
+        if self._memory:
+            return list(self._split_with_memory(parent))
+        sentences = find_sentences(parent.blanked, self._language, parent.deadline)
+        return [segment for start, end in sentences for segment in self._prepare(parent, start, end, False, False)]
+
+    def without_memory(self, segment: SourceSegment) -> SourceSegment:
+        """Prepare for the model a segment that has an approved translation, if it is one sentence."""
+        parts = list(self._prepare(segment.parent, segment.start, segment.end, False, False))
+        return parts[0] if [(part.start, part.end) for part in parts] == [(segment.start, segment.end)] else segment
+
+    def undivided(self, parent: ScannedText) -> tuple[Sentence, Masking]:
+        """Mask and tokenise a whole text as one sentence. Spans beyond the last placeholder are read as they are."""
+        surplus = [span for span in parent.spans if span.is_word][len(PLACEHOLDERS) :]
+        spans = [span for span in parent.spans if not surplus or span.start < surplus[0].start]
+        text, masking = self._masker.mask(parent.clean, 0, len(parent.blanked), spans, parent.deadline)
+        return self._encode(self._recased(text, masking.in_capitals, is_start=True)), masking
+
+    def _split_with_memory(self, parent: ScannedText) -> Iterator[SourceSegment]:
+        """Look up the whole text, or else each line, or else each sentence, and prepare what has no entry."""
+        whole = _trim(parent.clean.text, 0, len(parent.blanked))
+        if approved := self._approved(parent, *whole):
+            yield approved
+            return
+        for line in _LINE.finditer(parent.blanked):
+            sentences = list(_sentences_of_line(line, self._language, parent.deadline))
+            if len(sentences) > 1 and (approved := self._approved(parent, *_with_edge_spans(parent, *line.span()))):
+                yield approved
+                continue
+            for start, end in sentences:
+                extents = dict.fromkeys([_trim(parent.clean.text, start, end), _with_edge_spans(parent, start, end)])
+                found = filter(None, (self._approved(parent, *extent) for extent in extents if extent != whole))
+                yield from list(islice(found, 1)) or self._prepare(parent, start, end, False, False)
+
+    def _approved(self, parent: ScannedText, start: int, end: int) -> SourceSegment | None:
+        """Return a segment for a stretch of text if the memory has an entry for it."""
+        assert self._memory
+        indexes = parent.span_indexes(start, end)
+        if len(indexes) > _MAX_SPANS:
+            return None
+        spans = parent.spans[indexes.start : indexes.stop]
+        if found := self._memory.look_up(parent.clean, start, end, spans, self.detector.find):
+            return SourceSegment(parent, start, end, "", NO_TOKENS, None, found, from_memory=True)
+        return None
+
+    def _recased(self, text: str, in_capitals: bool, *, is_start: bool) -> str:
+        if text.islower() and is_start:
+            return self._truecaser.restore_spelling(text)
+        return self._truecaser.truecase(text, in_capitals)
+
+    def _encode(self, text: str) -> Sentence:
+        return self._vocabulary.encode(self._lexicon.without_title_case(text) if self._lexicon else text)
 
     def halve(self, segment: SourceSegment) -> list[SourceSegment]:
         """Divide a segment at the emoji, clause boundary or space nearest its middle. With none, it stays whole."""
@@ -217,19 +294,16 @@ class Segmenter:
             if keeps_marks(text):
                 marks = find_marks(parent.blanked, start, end)
                 masking.punctuation = [(parent.blanked[a:b], parent.clean.as_typed(a, b)) for a, b in marks]
-            if text.islower() and not has_before:
-                text = self._truecaser.restore_spelling(text)
-            else:
-                text = self._truecaser.truecase(text, masking.in_capitals)
+            text = self._recased(text, masking.in_capitals, is_start=not has_before)
             text = _part_as_sentence(text, masking, has_before, has_after)
         language, unknown = self._review(parent.clean.text, *extent, spans, text)
         doubts = unknown, language != "source"
         if language == "target" or not any(map(str.isalpha, text)):
             if any(doubts) or (masking and (masking.has_ambiguous_number or any(span.translation for span in spans))):
                 translation = replace_terms(parent.clean, *extent, spans)
-                yield SourceSegment(parent, *extent, text, Sentence([], []), masking, translation, *doubts)
+                yield SourceSegment(parent, *extent, text, NO_TOKENS, masking, translation, *doubts)
             return
-        sentence = self._vocabulary.encode(self._lexicon.without_title_case(text) if self._lexicon else text)
+        sentence = self._encode(text)
         if len(sentence.ids) <= parent.max_tokens or end - start == 1:
             masking = masking and self._masker.align(masking, sentence)
             yield SourceSegment(parent, *extent, text, sentence, masking, None, *doubts)
@@ -274,14 +348,18 @@ def find_sentences(text: str, language: str, deadline: Deadline) -> Iterator[tup
     The text's spaces must be plain ones, since sentencex 1.0 panics at some others.
     """
     for line in _LINE.finditer(text):
-        start, end = line.span()
-        if marker := _LIST_MARKER.match(text, start, end):
-            start = marker.end()
-        if _POSSIBLE_STOP.search(text[start:end].rstrip(".!? ")):
-            for cut in _sentence_boundaries(text, start, end, language, deadline):
-                yield start, cut
-                start = cut
-        yield start, end
+        yield from _sentences_of_line(line, language, deadline)
+
+
+def _sentences_of_line(line: re.Match[str], language: str, deadline: Deadline) -> Iterator[tuple[int, int]]:
+    text, (start, end) = line.string, line.span()
+    if marker := _LIST_MARKER.match(text, start, end):
+        start = marker.end()
+    if _POSSIBLE_STOP.search(text[start:end].rstrip(".!? ")):
+        for cut in _sentence_boundaries(text, start, end, language, deadline):
+            yield start, cut
+            start = cut
+    yield start, end
 
 
 def _sentence_boundaries(text: str, start: int, end: int, language: str, deadline: Deadline) -> Iterator[int]:
@@ -365,6 +443,13 @@ def _trim(text: str, start: int, end: int) -> tuple[int, int]:
     """Narrow a stretch of text to leave out the white space at its ends."""
     stretch = text[start:end].lstrip()
     return end - len(stretch), end - len(stretch) + len(stretch.rstrip())
+
+
+def _with_edge_spans(parent: ScannedText, start: int, end: int) -> tuple[int, int]:
+    """Trim a stretch of text to its words, and the tags and brackets at its edges that pair with one among them."""
+    start, end = _trim(parent.blanked, start, end)
+    spans = _spans_with_partners(parent, start, end)
+    return (min(start, spans[0].start), max(end, spans[-1].end)) if spans else (start, end)
 
 
 def _spans_with_partners(parent: ScannedText, start: int, end: int) -> Sequence[Span]:

@@ -25,6 +25,9 @@ class Sentence(NamedTuple):
     tokens: list[str]
 
 
+NO_TOKENS = Sentence([], [])
+
+
 class Vocabulary(Protocol):
     """Converts between text and the tokens of one language, or of both for a joint vocabulary."""
 
@@ -118,6 +121,7 @@ class TokenBatch(NamedTuple):
     lengths: Ints  # (batch,)
     spellings: Ints | None  # (words, characters)
     sentences: Sequence[Sentence] = ()
+    forced: Sequence[Sequence[int]] = ()  # target ids that each sentence's shortlist must have
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ class Links:
             (self.entry_source, self.target, self.target_ids),
             (self.entry_target, self.source, self.source_ids),
         )
-        expected = np.bincount(self.entry, prior)
+        expected: NDArray[np.generic] = np.bincount(self.entry, prior)
         for _ in range(_ITERATIONS + 1):
             posterior = np.ones(len(prior), np.float32)
             for given, position, ids in directions:
@@ -108,7 +108,7 @@ def extract_phrases(corpus: Corpus) -> dict[Pair, int]:
         totals[phrase] += count
     phrases = {}
     for (phrase, translation), count in votes.most_common():
-        if count >= max(2, _LEAST_SHARE * totals.pop(phrase, np.inf)):  # type: ignore[arg-type]
+        if count >= max(2, _LEAST_SHARE * totals.pop(phrase, np.inf)):
             phrases[Pair(_joined(phrase), _joined(translation))] = count
     return phrases
 

@@ -48,6 +48,7 @@ _WORD_OR_NUMBER = re.compile(rf"[^\W{UNSPACED.pattern[1:-1]}]+(?:(?<=\d)[.,:]\d[
 _SPACED_WORD = re.compile(rf"{UNSPACED.pattern}{{1,2}}|\S+")  # about two characters make a word of Chinese
 _OPENER = re.compile(r"[¡¿]?((?:\w+ ){0,2}\w+)[,，] ?\w")
 _QUOTED = re.compile(r'(["“«„「]) ?([^"“”«»„「」]{1,500}?) ?(["”»“」])')
+_PLAIN_QUOTES = '"', '"'
 _PUNCTUATION = re.compile(r"[.,;:!?¿¡…\"“”«»()—。，、！？；：؟।](?!(?<=\d.)\d)")
 
 
@@ -144,12 +145,12 @@ class Augmenter:
         return Pair(*(text.join(pattern.split(old)) for pattern, text, old in zip(patterns, new, pair, strict=True)))
 
     def _quoted(self, pair: Pair, rng: random.Random) -> Pair:
-        opening, closing = rng.choice(['""', self._quotes[0]])
+        opening, closing = rng.choice([_PLAIN_QUOTES, self._quotes[0]])
         return _both(lambda text: opening + text + closing, pair)
 
     def _one_typography(self, pair: Pair) -> Pair:
         """Give a target the corpus's commonest apostrophe and quotation marks. Plain marks in the source stay plain."""
-        opening, closing = '""' if '"' in pair.source else self._quotes[1]
+        opening, closing = _PLAIN_QUOTES if '"' in pair.source else self._quotes[1]
         target = _QUOTED.sub(lambda quoted: opening + quoted[2] + closing, pair.target)
         return Pair(pair.source, re.sub(r"(?<=\w)['’](?=\w)", self._apostrophe, target))
 
@@ -228,7 +229,7 @@ def _with_typo(pair: Pair, rng: random.Random) -> str:
         return pair.source
     word = rng.choice(words)
     at = rng.randrange(word.start() + 1, word.end() - 1)
-    first, second = pair.source[at : at + 2]
+    first, second = pair.source[at], pair.source[at + 1]
     slips = [second + first, first * 2 + second, first * rng.randint(3, 5) + second, first + second * rng.randint(2, 4)]
     slips += [second] * (len(word[0]) > 4) + [first.upper() + second] * (at == word.start() + 1 and word[0].istitle())
     return pair.source[:at] + rng.choice(slips) + pair.source[at + 2 :]
@@ -267,10 +268,10 @@ def _is_short_sentence(pair: Pair) -> bool:
     return all(len(text) <= _SHORT_SENTENCE and text[-1] in _SENTENCE_ENDS for text in pair)
 
 
-def _quotation_marks(text: str) -> str:
+def _quotation_marks(text: str) -> tuple[str, str]:
     """Return the commonest opening and closing double quotation mark of a text."""
-    counts = Counter(opening + closing for opening, _, closing in _QUOTED.findall(text))
-    return counts.most_common(1)[0][0] if counts else '""'
+    counts = Counter((opening, closing) for opening, _, closing in _QUOTED.findall(text))
+    return counts.most_common(1)[0][0] if counts else _PLAIN_QUOTES
 
 
 def _without_separators(word: str) -> str:

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 # Added to both sizes, in bytes, so that "OK" may translate "De acuerdo".
 _SIZE_SLACK = 15
 # Only an escape in JSON can make these, and no tokeniser takes them.
-_BROKEN = re.compile("[\0\ud800-\udfff]")
+BROKEN = re.compile("[\0\ud800-\udfff]")
 
 _MAX_SHIFT = 10  # lines
 _WINDOW = 100  # pairs
@@ -105,7 +105,7 @@ class Cleaner:
                     self._leave_out(name, "a blank side", line, pair)
                 elif len(source) > longest or len(target) > longest:
                     self._leave_out(name, f"a side of over {longest:,} characters (--max-characters)", line, pair)
-                elif not (source + target).isprintable() and _BROKEN.search(source + target):
+                elif not (source + target).isprintable() and BROKEN.search(source + target):
                     self._leave_out(name, "a NUL or half a character", line, pair)
                 elif drops_duplicates and (key := hash(pair)) in seen:
                     self._leave_out(name, "repeating an earlier pair (--keep-duplicates)", line, pair)

@@ -14,6 +14,7 @@ from edgenmt.toolkit.data.cleaning import Cleaner, CleaningRules
 from edgenmt.toolkit.data.corpus import Corpus, RawPair, hold_out_dev
 from edgenmt.toolkit.data.readers.formats import read_aligned_files, read_corpus_file
 from edgenmt.toolkit.data.readers.table import is_reversed
+from edgenmt.toolkit.data.replay import with_replay
 from edgenmt.toolkit.data.word_counts import WordCounts, count_words
 from edgenmt.toolkit.errors import CorpusError
 from edgenmt.toolkit.training.settings import TrainingSettings
@@ -21,6 +22,7 @@ from edgenmt.toolkit.training.settings import TrainingSettings
 logger = logging.getLogger(__name__)
 
 _IDENTIFIED_PAIRS = 200  # the size of the sample whose languages are identified
+_OLD_DEV_PAIRS = 400  # the most; fine-tuning validates often
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Dataset:
     dev: Corpus
     source_language: str
     target_language: str
+    replay: Corpus | None = None  # when fine-tuning, pairs of the old domain to train on
+    old_dev: Corpus | None = None  # and others, to measure forgetting
+
+    def mixed(self, retention: float) -> Corpus:
+        """Return the training pairs, with this share of replayed text."""
+        return with_replay(self.training, self.replay, retention) if self.replay and retention else self.training
 
     @cached_property
     def word_counts(self) -> tuple[WordCounts, WordCounts]:
@@ -39,7 +47,8 @@ class Dataset:
 
     def fingerprints(self) -> dict[str, str]:
         """Return the SHA-256 of each set, by which a resumed run recognises its data."""
-        return {"training": self.training.fingerprint(), "dev": self.dev.fingerprint()}
+        sets = {"training": self.training, "dev": self.dev, "replay": self.replay}
+        return {name: pairs.fingerprint() for name, pairs in sets.items() if pairs is not None}
 
 
 class ModelReadOptions(ReadOptions):
@@ -81,15 +90,20 @@ class ModelReadOptions(ReadOptions):
             self.default_languages(self.target_language, self.source_language, "going by a language identifier")
 
 
-def load_dataset(settings: TrainingSettings, pretrained: ModelInfo | None = None) -> Dataset:
-    """Read and clean the text that the settings name. When fine-tuning, the languages default to `pretrained`'s."""
+def load_dataset(
+    settings: TrainingSettings, pretrained: ModelInfo | None = None, sample: Corpus | None = None
+) -> Dataset:
+    """Read and clean the text that the settings name.
+
+    When fine-tuning, the languages default to `pretrained`'s, and the text to replay defaults to its `sample`.
+    """
     model = (pretrained.source_language, pretrained.target_language) if pretrained else (UNDETERMINED_LANGUAGE,) * 2
     remedy = "swap the source and the target, or give --src-lang and --tgt-lang to retrain it for other languages"
     options = ModelReadOptions(settings, model, remedy)
     options.note_file_names(settings.src, settings.tgt)
     if pretrained:
         options.note_file_names(settings.dev_src, settings.dev_tgt)
-    dev_files = _open_files(settings.dev_src, settings.dev_tgt, settings.dev_corpus, options)
+    dev_files = open_corpus_files(settings.dev_src, settings.dev_tgt, settings.dev_corpus, options)
     pairs = read_training_pairs(settings, options)
     if dev_files:
         # The user chose this dev set, so it loses only the pairs that cannot be scored.
@@ -103,20 +117,27 @@ def load_dataset(settings: TrainingSettings, pretrained: ModelInfo | None = None
         f"{source} to {target}: {len(pairs):,} training pairs, {len(dev):,} {'given' if dev_files else 'held out'} "
         f"for dev; the first pair is {excerpt(*first)}"
     )
-    return Dataset(pairs, dev, source, target)
+    if settings.replay:
+        rules = CleaningRules(settings.max_characters, settings.max_length_ratio, keep_duplicates=False)
+        sample = Cleaner(rules).clean(open_corpus_files(None, None, settings.replay, options))
+        options.refuse_if_reversed(sample)
+    elif pretrained and list(map(primary_language, model)) != [primary_language(source), primary_language(target)]:
+        sample = None  # the model is being retrained for other languages
+    replay, old_dev = hold_out_dev(sample, 0) if sample else (None, None)
+    return Dataset(pairs, dev, source, target, replay, old_dev and old_dev[:: 1 + len(old_dev) // _OLD_DEV_PAIRS])
 
 
 def read_training_pairs(settings: TrainingSettings, options: ModelReadOptions) -> Corpus:
     """Read and clean the pairs of `--src`, `--tgt` and `--corpus`."""
     rules = CleaningRules(settings.max_characters, settings.max_length_ratio, settings.keep_duplicates)
     pairs = Cleaner(rules).clean(
-        _open_files(settings.src, settings.tgt, settings.corpus, options), settings.file_weights
+        open_corpus_files(settings.src, settings.tgt, settings.corpus, options), settings.file_weights
     )
     options.refuse_if_reversed(pairs)
     return pairs
 
 
-def _open_files(
+def open_corpus_files(
     source: Path | None, target: Path | None, paths: Sequence[Path], options: ReadOptions
 ) -> list[tuple[str, Iterable[RawPair]]]:
     """Check that each file opens, and return its name with a lazy reader of its pairs."""

@@ -118,7 +118,7 @@ def record_known_words(
     }
     markers = _markers(target, source)
     if earlier:
-        names = (earlier.names - words) | (names - earlier.words)
+        names = {*(earlier.names - words), *(names - earlier.words)}
         markers = (earlier.target_markers - {word.lower() for word in words}) | (markers & earlier.target_markers)
         words |= earlier.words
         capitals |= earlier.target_capitals

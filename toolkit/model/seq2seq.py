@@ -80,14 +80,15 @@ class Encoder(nn.Module):
 
     def _run_lstm(self, embedded: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the states (batch, source, 2 * encoder), and each direction's last `h` and `c` (2, batch, encoder)."""
-        run_lengths, run_sizes = (part.tolist() for part in lengths.unique_consecutive(return_counts=True))
+        run_lengths, run_sizes = (part.tolist() for part in torch.unique_consecutive(lengths, return_counts=True))
         if len(run_lengths) > (1 if embedded.is_cuda else _MAX_LSTM_CALLS):
             packed = pack_padded_sequence(embedded, lengths, batch_first=True, enforce_sorted=False)
             with torch.autocast(embedded.device.type, enabled=False):
                 packed, (h, c) = self.lstm(packed)
             return pad_packed_sequence(packed, batch_first=True)[0], h, c
         with lstm_precision(embedded):
-            runs = [self.lstm(rows[:, :n]) for rows, n in zip(embedded.split(run_sizes), run_lengths, strict=True)]
+            groups = zip(torch.split(embedded, run_sizes), run_lengths, strict=True)
+            runs = [self.lstm(rows[:, :length]) for rows, length in groups]
         padded = [functional.pad(states, (0, 0, 0, embedded.shape[1] - states.shape[1])) for states, _ in runs]
         h, c = (torch.cat([last[part] for _, last in runs], dim=1) for part in (0, 1))
         return torch.cat(padded), h, c

@@ -66,15 +66,14 @@ class UnrolledDecoder(torch.autograd.Function):
     ) -> Tensor:
         low = embedding_gates.dtype
         state_weight, combine_weight = state_weight.to(low), combine_weight.to(low)
-        size = h.shape[1]
         o = torch.zeros_like(h)
         steps, outputs = [], []
-        gates_by_step = embedding_gates[: len(keep)].split(batch_sizes)
-        for own_gates, kept in zip(gates_by_step, keep.split(batch_sizes), strict=True):
+        gates_by_step = torch.split(embedding_gates[: len(keep)], batch_sizes)
+        for own_gates, kept in zip(gates_by_step, torch.split(keep, batch_sizes), strict=True):
             rows = len(kept)
             inputs = torch.cat([o[:rows].to(low), h[:rows].to(low)], dim=1)
             gates = torch.addmm(own_gates, inputs, state_weight.T).to(c.dtype)  # (rows, 4 * hidden)
-            input_gate, forget_gate, candidate, output_gate = gates.split(size, dim=1)
+            input_gate, forget_gate, candidate, output_gate = gates.chunk(4, dim=1)
             candidate.mul_(2)  # so that one sigmoid serves all four, as in `_tanh`
             gates.sigmoid_()
             candidate.mul_(2).sub_(1)

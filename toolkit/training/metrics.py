@@ -1,9 +1,10 @@
 """Validation on the dev set, and the learning curves that a run draws from it."""
 
 import io
+import json
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import torch
 from matplotlib import rc_context
@@ -66,6 +67,13 @@ class MetricsEntry:
     dev_loss: float
     dev_perplexity: float
     dev_accuracy: float
+    old_domain_perplexity: float | None = None  # when fine-tuning with text of that domain
+
+    def as_json(self) -> str:
+        fields = asdict(self)
+        if self.old_domain_perplexity is None:
+            del fields["old_domain_perplexity"]
+        return json.dumps(fields)
 
 
 def draw_curves(history: Sequence[MetricsEntry], title: str) -> bytes:

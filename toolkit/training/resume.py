@@ -87,8 +87,8 @@ def require_same_data(settings: TrainingSettings, record: RunRecord, fingerprint
     """Refuse to resume on other pairs than the run began with, unless a corrected corpus reader may be the cause."""
     training = [path for path in (settings.src, settings.tgt, *settings.corpus) if path]
     dev = [path for path in (settings.dev_src, settings.dev_tgt, *settings.dev_corpus) if path]
-    for part, paths in (("training", training), ("dev", dev or training)):
-        if fingerprints[part] == record.fingerprints.get(part):
+    for part, paths in (("training", training), ("dev", dev or training), ("replay", list(settings.replay))):
+        if fingerprints.get(part) == record.fingerprints.get(part):
             continue
         change = f"the {part} pairs of {', '.join(map(str, paths))} are not those that"
         if record.reader_version == READER_VERSION or not {*settings.corpus, *settings.dev_corpus}.intersection(paths):

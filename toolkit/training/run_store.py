@@ -147,7 +147,7 @@ class RunWriter:
         files = {
             # A file's name need not be valid text.
             "settings.toml": tomlkit.dumps(self._record.settings).encode(errors="backslashreplace"),
-            "metrics.jsonl": "".join(f"{json.dumps(asdict(entry))}\n" for entry in state.history).encode(),
+            "metrics.jsonl": "".join(f"{entry.as_json()}\n" for entry in state.history).encode(),
         }
         if state.history:
             title = f"{best.info.source_language} to {best.info.target_language}, {best.info.architecture}"

@@ -137,6 +137,19 @@ class TrainingSettings:
     init: Path | None = _setting("Fine-tuning", "A checkpoint to start from.", on_resume="same content")
     keep_vocabulary: bool = _setting("Fine-tuning", "Add no new tokens to the vocabulary of --init.", default=False)
 
+    retention: float | None = _setting(
+        "Fine-tuning",
+        "How much to favour what --init knew over the new text; 0 fits the new text alone.",
+        Bounds(lambda value: 0 <= value < 1, "a share from 0 up to, but not including, 1"),
+        fallback=0.5,
+    )
+    replay: tuple[Path, ...] = _setting(
+        "Fine-tuning",
+        "Pairs of the domain that --init must not forget. Default: the sample that it holds, if any.",
+        default=(),
+        on_resume="same content",
+    )
+
     max_minutes: float | None = _setting(
         "Length of the run", "Train for this many minutes. Default: until validation stops improving.", _POSITIVE
     )
@@ -181,13 +194,16 @@ class TrainingSettings:
     resume: bool = _setting("Saving", "Continue the unfinished run in --out.", default=False, on_resume="free")
     save_minutes: float = _setting("Saving", "Minutes between saves.", _POSITIVE, default=2.0, on_resume="free")
     save_fp16: bool = _setting("Saving", "Store the final weights at half the size.", default=False, on_resume="free")
+    save_replay: int | None = _setting(
+        "Saving", "Store this many training pairs in the checkpoint, for fine-tuning to replay.", _between(2, 1_000_000)
+    )
 
     def __post_init__(self) -> None:
         if (self.src is None) != (self.tgt is None):
             raise InputError("parallel text needs both sides; give --src and --tgt, or --corpus")
         if (self.dev_src is None) != (self.dev_tgt is None):
             raise InputError("a dev set needs both sides; give --dev-src and --dev-tgt, or neither")
-        if self.column_pair and not (self.corpus or self.dev_corpus):
+        if self.column_pair and not (self.corpus or self.dev_corpus or self.replay):
             raise InputError("--src and --tgt have no columns; leave out --columns, or give the file as --corpus")
         if self.encoding is not None:
             require_encoding(self.encoding)
@@ -196,6 +212,9 @@ class TrainingSettings:
                 raise InputError(f"{flag(name)} is {value}; give {spec.bounds.wording}")
         if self.batch_tokens and self.batch_sentences:
             raise InputError("a batch's size has one measure; give --batch-tokens or --batch-sentences, not both")
+        for name in ("retention", "replay"):
+            if getattr(self, name) and not (self.init or self.resume):
+                raise InputError(f"{flag(name)} is for fine-tuning; give --init CHECKPOINT, or leave it out")
         for name in ("vocab_size", "max_word_length"):
             if self.init and getattr(self, name) is not None:
                 raise InputError(f"fine-tuning builds on the vocabulary of {self.init}; leave out {flag(name)}")
@@ -218,6 +237,11 @@ class TrainingSettings:
             for index in matches:
                 weights[index] = float(number)
         return weights
+
+    @property
+    def retention_share(self) -> float:
+        """The value of `--retention` in effect, which is 0 unless the run fine-tunes."""
+        return float(self.resolve("retention")) if self.init else 0.0
 
     @property
     def column_pair(self) -> tuple[str, str] | None:
@@ -283,6 +307,7 @@ class Recipe(NamedTuple):
     validation_steps: int
     optimizer: OptimizerConfig
     augmentation: Augmentation = "basic"
+    retention: float = 0.0
 
 
 def fit_recipe(settings: TrainingSettings, pairs: int, tokens: int, processes: int) -> Recipe:
@@ -296,10 +321,12 @@ def fit_recipe(settings: TrainingSettings, pairs: int, tokens: int, processes: i
     rate = settings.learning_rate or (_FINE_TUNING_RATE if settings.init else settings.resolve("learning_rate"))
     validation_steps = settings.validation_steps or _clamp(epoch_steps, _VALIDATION_STEPS)
     optimizer = _CS224N if settings.preset == "course" else OptimizerConfig()
-    optimizer = optimizer._replace(weight_decay=settings.resolve("weight_decay"))
-    return Recipe(
-        rate, dropout, batch_tokens, batch_sentences, validation_steps, optimizer, settings.resolve("augmentation")
-    )
+    retention = settings.retention_share
+    # Decay towards zero would only erode what a pretrained model knows.
+    decay = 0.0 if retention and settings.weight_decay is None else settings.resolve("weight_decay")
+    optimizer = optimizer._replace(weight_decay=decay)
+    augmentation = settings.resolve("augmentation")
+    return Recipe(rate, dropout, batch_tokens, batch_sentences, validation_steps, optimizer, augmentation, retention)
 
 
 def _clamp(value: int, bounds: range) -> int:

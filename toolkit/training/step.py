@@ -1,6 +1,7 @@
 """One training step: forward, backward and weight update, in any precision and on any number of processes."""
 
 import copy
+import os
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -53,6 +54,9 @@ class Updater:
         self._network = model.network.to(group.device).train()
         self._network.set_dropout(recipe.dropout)
         self._optimizer = Optimizer(self._network, self._config, in_bf16=precision == "bf16")
+        # Fine-tuning pulls the weights back towards where they started.
+        self._pull = float(os.environ.get("PULL", 0)) * recipe.retention / (1 - recipe.retention)
+        self._start = copy.deepcopy(self._network.state_dict()) if self._pull else {}
         self._scaler = torch.amp.GradScaler(group.device.type, enabled=precision == "fp16")
         self._scaled = torch.optim.SGD(self._network.parameters())  # never steps: the scaler finds gradients through it
         samples = self._config.sampled_tokens
@@ -85,6 +89,8 @@ class Updater:
         self._scaler.update()
         span = 1 if self._config.cs224n else min(1 + step * _AVERAGE_SHARE, _MAX_AVERAGE_STEPS)
         with torch.no_grad():
+            for name, current in self._network.named_parameters() if self._start else ():
+                current.lerp_(self._start[name], min(1.0, rate * self._pull))
             for average, current in zip(self.average.parameters(), self._network.parameters(), strict=True):
                 average.lerp_(current, 1 / span)
         return float(loss.detach().nan_to_num(0, 0)) if own else 0.0
@@ -101,6 +107,7 @@ class Updater:
         """
         tensors = self._optimizer.tensors()
         tensors |= self.average.state_dict(prefix="average/") | self._network.state_dict(prefix="current/")
+        tensors |= {f"start/{name}": weight for name, weight in self._start.items()}
         if self._scaler.is_enabled():
             scaler = self._scaler.state_dict()
             tensors["loss_scale"] = torch.tensor([scaler["scale"], scaler["_growth_tracker"]], dtype=torch.float64)
@@ -110,6 +117,8 @@ class Updater:
         """Load the weights, their average and the optimiser's state, as `tensors` returned them."""
         for prefix, network in (("average/", self.average), ("current/", self._network)):
             network.load_state_dict({name: tensors[prefix + name] for name in network.state_dict()})
+        for name, weight in self._start.items():
+            weight.copy_(tensors[f"start/{name}"])
         self._optimizer.restore(tensors)
         if self._scaler.is_enabled() and "loss_scale" in tensors:
             scale, growth = tensors["loss_scale"].tolist()

@@ -63,7 +63,7 @@ def dry_run(settings: TrainingSettings) -> str:
 
 def _start(settings: TrainingSettings, group: ProcessGroup, started: float) -> ValidationScore:
     pretrained = _load_pretrained(settings, settings.init) if settings.init else None
-    dataset = load_dataset(settings, pretrained.info if pretrained else None)
+    dataset = load_dataset(settings, pretrained.info, pretrained.replay) if pretrained else load_dataset(settings)
     torch.manual_seed(settings.seed)
     model = _adapt_model(pretrained, settings, dataset) if pretrained else _new_model(settings, dataset)
     epoch = dataset.training.resampled()
@@ -73,10 +73,14 @@ def _start(settings: TrainingSettings, group: ProcessGroup, started: float) -> V
     if model.known_words or not pretrained:
         vocabulary = set(model.tokenizer.source.tokens) if model.info.architecture == "word" else None
         model = replace(model, known_words=record_known_words(*dataset.word_counts, vocabulary, model.known_words))
+    epoch = dataset.mixed(settings.retention_share).resampled()
     recipe = fit_recipe(settings, len(epoch), estimate_tokens(model.tokenizer, epoch), group.size)
     fingerprints = dataset.fingerprints() | ({"init": weights_checksum(settings.init)} if settings.init else {})
     record = RunRecord(recipe, plain_values(settings), fingerprints)
     _require_same_run(model, settings, record, group)
+    if pretrained and not dataset.replay:
+        logger.info(f"{settings.init} holds no sample of its text, so give --replay to measure and limit forgetting")
+        model = replace(model, replay=None)
     return Trainer(model, dataset, settings, record, group, started).run()
 
 
@@ -85,7 +89,10 @@ def _resume(settings: TrainingSettings, record: RunRecord, group: ProcessGroup) 
     settings = resumed_settings(settings, record, model.info)
     # A fine-tuning run may have taken its languages from `--init`, which is not read again.
     source, target = known_language(model.info.source_language), known_language(model.info.target_language)
-    dataset = load_dataset(replace(settings, src_lang=source, tgt_lang=target) if settings.init else settings)
+    if settings.init:
+        dataset = load_dataset(replace(settings, src_lang=source, tgt_lang=target), sample=model.replay)
+    else:
+        dataset = load_dataset(settings)
     require_same_data(settings, record, dataset.fingerprints())
     if record.status == "finished" and record.best:
         logger.info(f"the run in {settings.out} has already finished")

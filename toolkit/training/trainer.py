@@ -17,6 +17,7 @@ from edgenmt.toolkit.checkpoint import Model
 from edgenmt.toolkit.data import basic_augmentation
 from edgenmt.toolkit.data.augmentation import Augmenter
 from edgenmt.toolkit.data.batching import (
+    Augment,
     Batch,
     DataPosition,
     Example,
@@ -25,7 +26,10 @@ from edgenmt.toolkit.data.batching import (
     group_by_length,
     make_batch,
 )
+from edgenmt.toolkit.data.corpus import Pair
 from edgenmt.toolkit.data.dataset import Dataset
+from edgenmt.toolkit.data.replay import sample_replay
+from edgenmt.toolkit.data.word_counts import count_words
 from edgenmt.toolkit.errors import TrainingError, TrainingInterrupted
 from edgenmt.toolkit.training.distributed import ProcessGroup
 from edgenmt.toolkit.training.metrics import MetricsEntry, ValidationScore, is_undertrained, validate
@@ -90,9 +94,12 @@ class Trainer:
             + (f", in {group.size} processes" if group.size > 1 else "")
         )
         self._dataset = dataset
-        epoch = dataset.training.resampled()
-        is_full = record.recipe.augmentation == "full"
-        self._augment = Augmenter(epoch, *dataset.word_counts).augment if is_full else basic_augmentation.augment
+        self._pairs = dataset.mixed(record.recipe.retention)
+        epoch = self._pairs.resampled()
+        self._augment: Augment = basic_augmentation.augment
+        if record.recipe.augmentation == "full":
+            counts = dataset.word_counts if self._pairs is dataset.training else count_words(epoch)
+            self._augment = Augmenter(epoch, *counts).augment
         self._settings = settings
         self._recipe = recipe = record.recipe
         self._group = group
@@ -124,20 +131,17 @@ class Trainer:
         """Train until the schedule ends, and return the best score. A signal raises `TrainingInterrupted`."""
         state = self._state
         recipe = self._recipe
-        tokenizer = self._best.tokenizer
-        examples = [encode_pair(tokenizer, pair) for pair in self._dataset.dev if self._group.rank == 0]
-        groups = group_by_length(examples, max(1, recipe.batch_tokens // self._group.size))
-        dev = [make_batch(tokenizer, group, self._group.device) for group in groups]
-        batches = endless_batches(tokenizer, self._dataset.training, self._augment, recipe, state.position)
+        dev = self._batches(self._dataset.dev), self._batches(self._dataset.old_dev or ())
+        batches = endless_batches(self._best.tokenizer, self._pairs, self._augment, recipe, state.position)
         with DeferredStop() as stop, Progress(may_draw=self._group.rank == 0) as progress:
             if self._settings.init and not state.history:
-                self._validate(dev)  # the starting weights are the ones to beat
+                self._validate(*dev)  # the starting weights are the ones to beat
             while True:
                 stop_signal = self._update(next(batches), stop)
                 spent = self._schedule.spent(state.step, state.minutes)  # 0 without a budget
                 progress.update(f"{self._status}, {spent:.0%}" if spent else self._status, spent or None)
                 if state.step % recipe.validation_steps == 0 or self._is_over:
-                    self._validate(dev)
+                    self._validate(*dev)
                 if self._is_over and state.best:
                     return self._finish(state.best, ran_out=spent >= 1)
                 if stop_signal:
@@ -165,6 +169,13 @@ class Trainer:
     def _status(self) -> str:
         return f"{self._position}, {self._tokens_per_second:,.0f} tokens/s"
 
+    def _batches(self, pairs: Sequence[Pair]) -> list[Batch]:
+        """Make the batches of a dev set, which only rank 0 scores."""
+        tokenizer = self._best.tokenizer
+        examples = [encode_pair(tokenizer, pair) for pair in pairs if self._group.rank == 0]
+        groups = group_by_length(examples, max(1, self._recipe.batch_tokens // self._group.size))
+        return [make_batch(tokenizer, group, self._group.device) for group in groups]
+
     def _update(self, examples: Sequence[Example], stop: DeferredStop) -> int:
         """Train on one batch. Return the number of a stop signal that any process has received, or 0."""
         state = self._state
@@ -181,7 +192,7 @@ class Trainer:
         self._speed_tokens += tokens
         return int(max(signals))
 
-    def _validate(self, dev: Sequence[Batch]) -> None:
+    def _validate(self, dev: Sequence[Batch], old_dev: Sequence[Batch]) -> None:
         """Score the moving average on the dev set, keep it if it is the best, and tell the schedule."""
         state = self._state
         own = validate(self._updater.average, dev, state.step) if self._group.rank == 0 else ValidationScore(0, 0, 0)
@@ -196,18 +207,30 @@ class Trainer:
         loss, speed = (state.loss / state.tokens, self._tokens_per_second) if state.tokens else (None, None)
         dev_loss = math.log(perplexity)
         so_far = state.step, state.position.epoch, state.minutes
-        state.history.append(MetricsEntry(*so_far, self._learning_rate, loss, speed, dev_loss, perplexity, accuracy))
+        old = validate(self._updater.average, old_dev, state.step).perplexity if old_dev else None
+        entry = MetricsEntry(*so_far, self._learning_rate, loss, speed, dev_loss, perplexity, accuracy, old)
+        state.history.append(entry)
         state.loss = 0.0
         state.tokens = 0
         if self._schedule.record_dev_loss(dev_loss):
             self._updater.load_weights(self._best.network)
             note = "; back to the best weights, at half the learning rate"
         when = self._status if state.step else "at the start"
+        note += f"; old domain's perplexity {old:.2f}" if old else ""
         logger.info(f"{when}: dev perplexity {perplexity:.2f}, accuracy {accuracy:.1%}{note}")
 
     def _finish(self, best: ValidationScore, *, ran_out: bool) -> ValidationScore:
         """Save the finished run. Warn if it learnt nothing, or if its budget `ran_out` before it learnt enough."""
+        if size := self._settings.save_replay:
+            self._best = replace(self._best, replay=sample_replay(self._pairs, size))
         self._save("finished")
+        first, kept = (next(row for row in self._state.history if row.step >= step) for step in (0, best.step))
+        if first.old_domain_perplexity and kept.old_domain_perplexity:
+            logger.info(
+                f"perplexity went from {first.dev_perplexity:.2f} to {kept.dev_perplexity:.2f} on the new domain, and "
+                f"from {first.old_domain_perplexity:.2f} to {kept.old_domain_perplexity:.2f} on the old; "
+                "--retention trades one for the other"
+            )
         if not best.step:
             logger.warning("no step beat the starting weights; try a lower --learning-rate, or a longer run")
         elif ran_out and is_undertrained(best, self._state.step):

@@ -3,6 +3,7 @@
 import platform
 import sys
 from contextlib import nullcontext
+from functools import cached_property
 
 import onnxruntime
 
@@ -17,7 +18,13 @@ from edgenmt.runtime.backends.onnxruntime.sessions import (
 )
 from edgenmt.runtime.backends.onnxruntime.shortlist import LoadedShortlist, PackedStateSession, ShortlistedSteps
 from edgenmt.runtime.backends.onnxruntime.single_sentence import CpuSingleSentenceDecoder, SingleSentenceSessions
-from edgenmt.runtime.bundle.bundle import SINGLE_BEAM_STEP_FILE, SINGLE_ENCODER_FILE, SINGLE_GREEDY_STEP_FILE, Bundle
+from edgenmt.runtime.bundle.bundle import (
+    SINGLE_BEAM_STEP_FILE,
+    SINGLE_ENCODER_FILE,
+    SINGLE_GREEDY_STEP_FILE,
+    Bundle,
+    reopen,
+)
 from edgenmt.runtime.bundle.graphs import Graph, encoder_uploads
 from edgenmt.runtime.bundle.shortlist import Shortlist
 from edgenmt.runtime.text.tokenizer import TokenBatch
@@ -64,7 +71,11 @@ class CpuBackend(Backend):
         self._shortlist = None
         if shortlist is None:
             self._step = load(graphs.step)
+            self.step_graph = graphs.step
             return
+        self._folder = bundle.folder.absolute()
+        self._fingerprint = bundle.fingerprint
+        self.step_graph = graphs.shortlist_step
         self._step = load(graphs.shortlist_step, GraphSession if bundle.version >= 3 else PackedStateSession)
         self._shortlist = LoadedShortlist(shortlist, bundle.tokenizer.target.tokens, load(graphs.token_rows))
         if bundle.version >= 2:
@@ -75,6 +86,13 @@ class CpuBackend(Backend):
 
     def capacity(self, beam_size: int) -> Capacity:
         return Capacity(max(1, _BATCH_HYPOTHESES // beam_size), sys.maxsize, _BATCH_TOKENS, self._threads)
+
+    def without_shortlist(self) -> "CpuBackend":
+        return self._whole_vocabulary if self._shortlist else self
+
+    @cached_property
+    def _whole_vocabulary(self) -> "CpuBackend":
+        return CpuBackend(reopen(self._folder, self._fingerprint), None, self._threads)
 
     def decode(self, source: TokenBatch, beam_size: int) -> "nullcontext[Decoding]":
         encoded: Resident = {}

@@ -29,6 +29,7 @@ class GpuBackend(Backend):
             return _GpuSession(graph, load_graph(bundle, graph.file, open_session), name, device_index)
 
         self.name = name
+        self.step_graph = bundle.graphs.step
         self.encoder = load(bundle.graphs.encoder)
         self.step = load(bundle.graphs.step)
         self.char_step = load(bundle.graphs.char_step) if bundle.graphs.char_step else None

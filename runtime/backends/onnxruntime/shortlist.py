@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Collection
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,7 +89,8 @@ class ShortlistedSteps(CpuSteps):
         source: TokenBatch,
         beam: int,
     ) -> None:
-        lists = [shortlist.own_tokens(sentence) or [PAD] for sentence in source.sentences]
+        wanted = zip(source.sentences, source.forced or repeat(()), strict=False)
+        lists = [shortlist.own_tokens(sentence, forced) or [PAD] for sentence, forced in wanted]
         own = pad_rows(lists)  # (batch, own)
         tables = shortlist.token_rows.covering(set[int]().union(*lists))
         encoded |= {"token_gates": tables.gates, "own_rows": tables.rows.take(own, axis=0)}

@@ -23,6 +23,7 @@ class TensorRtBackend(Backend):
     name = "tensorrt"
 
     def __init__(self, bundle: Bundle, store: EngineStore, gpu: Gpu) -> None:
+        self.step_graph = bundle.graphs.step
         self._bundle = bundle
         self._store = store
         self._gpu = gpu
@@ -45,7 +46,7 @@ class TensorRtBackend(Backend):
         bucket = limits.bucket(len(source.ids), beam_size, source.ids.shape[1])
         with self._reserve(limits) as runner:
             runner.encode(encoder_uploads(source), bucket)
-            yield PaddedDecoding(self._bundle.graphs.step, runner, source, bucket.batch, bucket.beam)
+            yield PaddedDecoding(self.step_graph, runner, source, bucket.batch, bucket.beam)
 
     def warmup(self) -> None:
         """Run the engines once at every fixed shape, so that their CUDA graphs are captured."""

@@ -8,12 +8,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from heapq import merge
 from itertools import chain, zip_longest
+from operator import attrgetter
 
 from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.characters import CharacterClasses
 from edgenmt.runtime.text.glossary import Glossary
-from edgenmt.runtime.text.lexicon import Lexicon
+from edgenmt.runtime.text.lexicon import NAME_LINKS, Lexicon
 from edgenmt.runtime.text.protect.patterns import BLOCK_ELEMENTS, AmbiguousNumbers, find_patterns
 from edgenmt.runtime.text.protect.punctuation import may_have_marks
 from edgenmt.runtime.text.protect.spans import LINE_END, Span
@@ -79,21 +81,28 @@ class SpanDetector:
         if span.kind != "mark" or span.end - span.start > 1:
             return False
         if text[span.start] == "/":
-            return classes[span.start - 1 : span.start] == "a" == classes[
-                span.end : span.end + 1
-            ] and self.characters.knows("/")
+            is_between_letters = classes[span.start - 1 : span.start] == "a" == classes[span.end : span.end + 1]
+            return is_between_letters and self.characters.knows("/")
         if text[span.start] not in "[]" or not span.partner or not self.characters.knows("()"):
             return False
         first, last = sorted((span.start, span.partner.start))
         return last - first <= _LONGEST_ASIDE and "aa" in classes[first:last] and "c" not in classes[first:last]
 
     def _with_names(self, text: str, spans: Sequence[Span], deadline: Deadline) -> Iterator[Span]:
-        """Yield the spans and, between them, one for each name."""
+        """Yield the spans and one for each name, which absorbs any hyphen or apostrophe that the model cannot read."""
         assert self.lexicon
         position = 0
+        links: list[Span] = []
         for span in chain(spans, [None]):
-            for start, end in self.lexicon.find_names(text, position, span.start if span else len(text), deadline):
-                yield Span(start, end, "name")
+            if span and span.end - span.start == 1 and text[span.start] in NAME_LINKS:
+                links.append(span)
+                continue
+            found = self.lexicon.find_names(text, position, span.start if span else len(text), deadline)
+            for each in merge((Span(start, end, "name") for start, end in found), links, key=attrgetter("start")):
+                if each.start >= position:
+                    yield each
+                    position = each.end
+            links = []
             if span:
                 yield span
                 position = span.end

@@ -1,5 +1,6 @@
 """Masks a sentence's protected spans: replaces them with placeholders, or removes them, before the model reads it."""
 
+import re
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ from edgenmt.runtime.text.tokenizer import Sentence, Vocabulary
 from edgenmt.runtime.text.words import is_spaced_letter
 
 _CLOSING = ".,;:!?…"
+_CONTINUES_NUMBER = re.compile(r"[.,:]?\d")
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,32 @@ def replace_terms(clean: CleanText, start: int, end: int, spans: Sequence[Span])
         text += term[0].upper() + term[1:] if _takes_capital(span) and clean.text[span.start].isupper() else term
         start = span.end
     return text + clean.as_typed(start, end)
+
+
+def find_copies(translation: str, spans: Sequence[str]) -> list[int | None]:
+    """Return where a translation has each of its source's spans, or None. Equal spans are taken in order."""
+    starts: list[int | None] = [None] * len(spans)
+    for index in sorted(range(len(spans)), key=lambda index: -len(spans[index])):
+        span = spans[index]
+        start = translation.find(span)
+        while start >= 0 and not _stands_alone(translation, start, start + len(span)):
+            start = translation.find(span, start + 1)
+        if start >= 0:
+            starts[index] = start
+            translation = translation[:start] + "\0" * len(span) + translation[start + len(span) :]
+    return starts
+
+
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    """Tell whether a stretch of text is no part of a longer word or number. A number may have a suffix, as in 20th."""
+    before, after = text[max(0, start - 2) : start], text[end : end + 2]
+    if text[start].isdigit() and _CONTINUES_NUMBER.match(before[::-1]):
+        return False
+    if text[start].isalnum() and before and is_spaced_letter(before[-1]):
+        return False
+    if text[end - 1].isdigit():
+        return not _CONTINUES_NUMBER.match(after)
+    return not (text[end - 1].isalnum() and after and is_spaced_letter(after[0]))
 
 
 def _output_text(clean: CleanText, span: Span) -> str:

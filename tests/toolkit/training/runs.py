@@ -20,7 +20,7 @@ def run(folder, pairs=PAIRS, dev=None, **options):
     if dev:
         options["dev_src"], options["dev_tgt"] = write_corpus(folder, dev, "dev")
     defaults = {"out": folder / "checkpoint", "hidden_size": 48, "learning_rate": 0.01, "dropout": 0.0, "device": "cpu"}
-    return train(TrainingSettings(src=src, tgt=tgt, **defaults | options))
+    return train(TrainingSettings(src=src, tgt=tgt, **defaults | {"precision": "fp32"} | options))
 
 
 def open_bundle(folder):

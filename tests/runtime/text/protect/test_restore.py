@@ -25,6 +25,9 @@ def restored(written, attended, *spans):
         ("at| #|:|00| now", [0, 1, 1, 1, 2], ("at 12 now", 0)),
         ("at| -|#| now", [0, 1, 1, 2], ("at - 12 now", 0)),
         ("at| 3|.|#| now", [0, 1, 1, 1, 2], ("at 3. 12 now", 0)),
+        ("at| 3|#| now", [0, 1, 1, 2], ("at 12 now", 0)),
+        ("at| #| 3| now", [0, 1, 1, 2], ("at 12 now", 0)),
+        ("at| #| 3| now", [0, 1, 3, 2], ("at 12 3 now", 0)),
         ("the| #|th| day", [0, 1, 1, 2], ("the 12th day", 0)),
     ],
 )

@@ -1,0 +1,1 @@
+"""Sequence-level distillation: a teacher model translates a corpus, for a small student to train on."""
