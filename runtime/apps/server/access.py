@@ -13,9 +13,9 @@ def require_key(expected: str | None, fields: Mapping[str, object]) -> None:
     if expected is None:
         return
     if not (given := fields.get("api_key")):
-        raise HTTPException(403, "this server needs a key; send it as api_key")
+        raise HTTPException(403, "this server needs an API key; send it as api_key")
     if not (isinstance(given, str) and hmac.compare_digest(_bytes(given), _bytes(expected))):
-        raise HTTPException(403, "api_key is wrong; send the one that the server was started with")
+        raise HTTPException(403, "Invalid API key")  # clients compare this with LibreTranslate's words
 
 
 def require_origin(allowed: Collection[str], headers: Mapping[str, str], own_host: str | None) -> None:

@@ -17,6 +17,7 @@ from edgenmt.runtime.errors import InputError
 
 BODY_SECONDS = 30
 _MAX_FIELDS = 10_000
+_MULTIPART_CHUNK_BYTES = 4096
 # An oversized body is drained up to this size. Otherwise the client would get a connection reset, not the reply.
 _MAX_DISCARDED_BYTES = 64_000_000
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
@@ -56,7 +57,8 @@ async def _read_body(request: Request, max_bytes: int) -> bytes:
 
 
 def _too_large(max_bytes: int) -> InputError:
-    return InputError(f"the request has over {max_bytes:,} bytes; send it in parts, or raise --max-body-bytes")
+    # Clients look for LibreTranslate's words, "exceeds text limit".
+    return InputError(f"request exceeds text limit ({max_bytes:,} bytes); send it in parts, or raise --max-body-bytes")
 
 
 def _not_utf8() -> InputError:
@@ -87,8 +89,13 @@ def _urlencoded(content: bytes) -> dict[str, object]:
 
 
 async def _multipart(request: Request, body: bytes) -> dict[str, object]:
+    starts = iter(range(0, len(body), _MULTIPART_CHUNK_BYTES))
+
     async def replay() -> Message:
-        return {"type": "http.request", "body": body}
+        await asyncio.sleep(0)  # thousands of parts take the parser a second, and other requests must go on
+        start = next(starts)
+        end = start + _MULTIPART_CHUNK_BYTES
+        return {"type": "http.request", "body": body[start:end], "more_body": end < len(body)}
 
     malformed = InputError("the multipart body is malformed; check its boundary, or send JSON")
     boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary", b"")

@@ -1,18 +1,16 @@
-"""Finds the server's translator for a request's source and target languages."""
+"""The server's table of translators, and the search in it for a request's source and target languages."""
 
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
 from edgenmt.runtime.errors import InputError
-from edgenmt.runtime.languages import language_name, normalize_tag, primary_language
+from edgenmt.runtime.languages import normalize_tag, primary_language
 from edgenmt.runtime.translator import Translator
-
-_LONGEST_CODE = 35
 
 
 class Models:
-    """The server's translators, by language pair."""
+    """The server's translators, by language pair. Every route learns the languages from this one table."""
 
     def __init__(self, translators: Mapping[Path, Translator]) -> None:
         self._by_pair: dict[tuple[str, str], Translator] = {}
@@ -24,48 +22,46 @@ class Models:
                     f"{folders[pair]} and {folder} both translate {' to '.join(pair)}; serve one, or use two ports"
                 )
             self._by_pair[pair] = translator
-        self._pairs = [(model.source_language, model.target_language) for model in translators.values()]
-        self._find = lru_cache(maxsize=64)(self._search)
+        self.find = lru_cache(maxsize=64)(self._find)
 
     def __str__(self) -> str:
-        return ", ".join(f"{source} to {target}" for source, target in self._pairs)
+        return ", ".join(f"{source} to {target}" for source, target in self.pairs)
 
-    def find(self, source: str, target: str) -> Translator:
-        """Return the translator whose languages best match these codes. `source` may be "auto"."""
-        if max(len(source), len(target)) > _LONGEST_CODE:
-            raise InputError(f"source and target are language codes; this server has {self}")
-        return self._find(source, target)
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """Each translator's source and target, spelled as its bundle spells them, in the order of the bundles."""
+        return [(model.source_language, model.target_language) for model in self._by_pair.values()]
 
-    def languages(self) -> list[dict[str, object]]:
-        """Return the reply to `/languages`: each language's code, name and available targets."""
-        codes = sorted({code for pair in self._pairs for code in pair})
-        return [
-            {
-                "code": code,
-                "name": language_name(code),
-                "targets": sorted(to for source, to in self._pairs if source == code),
-            }
-            for code in codes
-        ]
+    @property
+    def languages(self) -> list[str]:
+        return sorted({code for pair in self.pairs for code in pair})
 
-    def _search(self, source: str, target: str) -> Translator:
+    def has_language(self, code: str) -> bool:
+        return any(is_same_language(code, served) for served in self.languages)
+
+    def sources_for(self, target: str) -> list[str]:
+        """Return the languages that can be translated into a target."""
+        return [source for source, served in self.pairs if is_same_language(target, served)]
+
+    def _find(self, source: str, target: str) -> Translator | None:
+        """Return the translator whose languages best match these codes, or None if none does."""
         asked = normalize_tag(source), normalize_tag(target)
         distances = {pair: list(map(_distance, asked, pair)) for pair in self._by_pair}
         fitting = {pair: sum(filter(None, found)) for pair, found in distances.items() if None not in found}
         nearest = [pair for pair, distance in fitting.items() if distance == min(fitting.values())]
-        if not nearest or asked[1] == "auto":
-            raise InputError(f"no model translates {source!r} to {target!r}; this server has {self}")
         if len(nearest) > 1:
             choices = " and ".join(" to ".join(pair) for pair in nearest)
-            raise InputError(f"{source!r} to {target!r} fits {choices}, and languages are not detected; name one pair")
-        return self._by_pair[nearest[0]]
+            raise InputError(f"{source!r} to {target!r} fits {choices}; name one pair")
+        return self._by_pair[nearest[0]] if nearest else None
+
+
+def is_same_language(first: str, second: str) -> bool:
+    """Tell whether two codes match: `pt` and `pt-BR` do, but `zh-Hant` and `zh-Hans` do not."""
+    return _distance(normalize_tag(first), normalize_tag(second)) is not None
 
 
 def _distance(asked: str, served: str) -> int | None:
-    """Rate how well a requested language code matches a served one: 0 for the same, 1 for near, None for no match.
-
-    `pt` and `pt-BR` are near, but `zh-Hant` and `zh-Hans` do not match.
-    """
-    if asked in ("auto", served):
+    """Rate how well two normalised codes match: 0 for the same, 1 if one is the other's bare language, else None."""
+    if asked == served:
         return 0
     return 1 if asked == primary_language(served) or primary_language(asked) == served else None

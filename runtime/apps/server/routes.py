@@ -6,7 +6,6 @@ import logging
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from importlib.resources import files
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -16,42 +15,37 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from edgenmt.runtime.apps.attention_maps import AttentionMaps
 from edgenmt.runtime.apps.server.access import require_key, require_origin
 from edgenmt.runtime.apps.server.fields import read_fields
 from edgenmt.runtime.apps.server.models import Models
-from edgenmt.runtime.apps.server.protocol import Query
-from edgenmt.runtime.apps.server.scheduler import Job, Scheduler
+from edgenmt.runtime.apps.server.page import PAGE_HEADERS, page_fields, page_files
+from edgenmt.runtime.apps.server.protocol import Query, detect_reply, languages_reply, parse_texts, settings_reply
+from edgenmt.runtime.apps.server.service import TranslationService
 from edgenmt.runtime.apps.server.settings import ServerSettings
 from edgenmt.runtime.errors import BackendError, InputError, TranslationTimeoutError
-from edgenmt.runtime.results import Translation
 
 logger = logging.getLogger(__name__)
 
-_PAGE = {
-    "/": ("page.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-}
-_PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-}
+# A reply to more characters than this is written on a thread, so that the event loop goes on.
+_QUICK_REPLY_CHARACTERS = 2000
+
+_Endpoint = Callable[[Request], Awaitable[Response]]
+_Handler = Callable[[Mapping[str, object]], Awaitable[Response]]
 
 
-def make_app(models: Models, scheduler: Scheduler, settings: ServerSettings, is_loopback: bool) -> Starlette:
-    translation = _TranslationRoute(models, scheduler, settings, settings.host if is_loopback else None)
-    routes = [
-        Route("/translate", partial(translation.answer, with_attention=False), methods=["POST"]),
-        # Served directly, since few clients follow the 307 redirect to /translate.
-        Route("/translate/", partial(translation.answer, with_attention=False), methods=["POST"]),
-        Route("/page/translate", partial(translation.answer, with_attention=True), methods=["POST"]),
-        Route("/languages", _static(json.dumps(models.languages()).encode()), methods=["GET", "POST"]),
-        Route("/health", _static(b'{"status":"ok"}')),
+def make_app(models: Models, service: TranslationService, settings: ServerSettings, is_loopback: bool) -> Starlette:
+    api = _Api(service, settings, settings.host if is_loopback else None)
+    endpoints: list[tuple[str, _Endpoint, list[str]]] = [
+        ("/translate", partial(api.answer, api.translate), ["POST"]),
+        ("/detect", partial(api.answer, api.detect), ["POST"]),
+        ("/languages", _static(_encode(languages_reply(models))), ["GET", "POST"]),
+        ("/frontend/settings", _static(_encode(settings_reply(models, settings))), ["GET"]),
+        ("/health", _static(b'{"status":"ok"}'), ["GET"]),
     ]
-    for path, (name, media_type) in _PAGE.items():
-        content = files("edgenmt.runtime.apps.server").joinpath(name).read_bytes()
-        routes.append(Route(path, _static(content, media_type, _PAGE_HEADERS)))
+    # A trailing slash is served directly, since few clients follow a 307 redirect.
+    routes = [Route(path + end, answer, methods=methods) for end in ("", "/") for path, answer, methods in endpoints]
+    routes.append(Route("/page/translate", partial(api.answer, api.translate_for_page), methods=["POST"]))
+    routes += [Route(file.path, _static(file.content, file.media_type, PAGE_HEADERS)) for file in page_files()]
     cors = Middleware(CORSMiddleware, settings.allowed_origins, allow_methods=["GET", "POST"], allow_headers=["*"])
     return Starlette(
         routes=routes,
@@ -60,18 +54,20 @@ def make_app(models: Models, scheduler: Scheduler, settings: ServerSettings, is_
     )
 
 
-class _TranslationRoute:
-    """Answers translation requests: checks access, picks the model, and waits for the scheduler."""
+class _Api:
+    """The routes that take a text. `answer` does what they share: it reads the fields, checks access, maps errors."""
 
-    def __init__(self, models: Models, scheduler: Scheduler, settings: ServerSettings, own_host: str | None) -> None:
-        self._models = models
-        self._scheduler = scheduler
+    def __init__(self, service: TranslationService, settings: ServerSettings, own_host: str | None) -> None:
+        self._service = service
         self._settings = settings
         self._own_host = own_host
 
-    async def answer(self, request: Request, with_attention: bool) -> Response:
+    async def answer(self, handler: _Handler, request: Request) -> Response:
         try:
-            return await self._translate(request, with_attention)
+            fields = await read_fields(request, self._settings.max_body_bytes)
+            require_origin(self._settings.allowed_origins, request.headers, self._own_host)
+            require_key(self._settings.api_key, fields)
+            return await _unless_dropped(handler(fields), request)
         except HTTPException as error:
             return _error(error.detail, error.status_code)
         except InputError as error:
@@ -86,46 +82,58 @@ class _TranslationRoute:
             logger.error(f"a request failed: {cause}\n{''.join(traceback.format_tb(error.__traceback__))}")
             return _error(f"translation failed ({cause}); see the server's log", 500)
 
-    async def _translate(self, request: Request, with_attention: bool) -> Response:
-        settings = self._settings
-        fields = await read_fields(request, settings.max_body_bytes)
-        require_origin(settings.allowed_origins, request.headers, self._own_host)
-        require_key(settings.api_key, fields)
+    async def detect(self, fields: Mapping[str, object]) -> Response:
+        return _json(detect_reply(await self._service.detect(parse_texts(fields))))
+
+    async def translate(self, fields: Mapping[str, object]) -> Response:
         query = Query.parse(fields)
-        translator = self._models.find(query.source, query.target)
-        options = query.options(settings.beam_size)
-        if with_attention:
-            options["return_attention"] = True
-        job = self._scheduler.submit(translator, query.texts, options)
-        if not job.is_long:
-            return _reply(query, await job.future, translator.source_language, with_attention)
-        results = await self._unless_dropped(job, request)
-        return await asyncio.to_thread(_reply, query, results, translator.source_language, with_attention)
+        answer = await self._service.translate(query, query.options(self._settings.beam_size))
+        if len(query.texts) + sum(map(len, query.texts)) <= _QUICK_REPLY_CHARACTERS:
+            return _json(query.reply(*answer))
+        return await asyncio.to_thread(lambda: _json(query.reply(*answer)))
 
-    async def _unless_dropped(self, job: Job, request: Request) -> list[Translation]:
-        """Wait for a job's results, and withdraw the job if its client disconnects first."""
-        dropped = asyncio.ensure_future(request.receive())  # after the body, only a disconnection can come
-        await asyncio.wait((job.future, dropped), return_when=asyncio.FIRST_COMPLETED)
-        dropped.cancel()
-        if not job.future.done():
-            self._scheduler.withdraw(job)
-            raise ClientDisconnect
-        return job.future.result()
+    async def translate_for_page(self, fields: Mapping[str, object]) -> Response:
+        query = Query.parse(fields)
+        if query.is_list:
+            raise InputError("the page translates one text; send a list to /translate")
+        options = query.options(self._settings.beam_size)
+        options["return_attention"] = True
+        answer = await self._service.translate(query, options)
+        [text], [result] = query.texts, answer.results
+        return await asyncio.to_thread(lambda: _json(query.reply(*answer) | page_fields(text, result)))
 
 
-def _reply(query: Query, results: list[Translation], source_language: str, with_attention: bool) -> Response:
-    reply = query.reply(results, source_language)
-    if with_attention:
-        maps = AttentionMaps()
-        for text, result in zip(query.texts, results, strict=True):
-            maps.add(text, result)
-        reply["attention"] = maps.as_svg()
-    return Response(json.dumps(reply, ensure_ascii=False), media_type="application/json")
+async def _unless_dropped(answering: Awaitable[Response], request: Request) -> Response:
+    """Wait for a response, but cancel the work behind it if the client disconnects first."""
+    task = asyncio.current_task()
+
+    async def watch() -> None:
+        await request.receive()  # after the body, only a disconnection can come
+        assert task
+        task.cancel()
+
+    watcher = asyncio.create_task(watch())
+    try:
+        return await answering
+    except asyncio.CancelledError:
+        if watcher.done():
+            raise ClientDisconnect from None
+        raise
+    finally:
+        watcher.cancel()
+
+
+def _encode(reply: object) -> bytes:
+    return json.dumps(reply, ensure_ascii=False).encode()
+
+
+def _json(reply: object) -> Response:
+    return Response(_encode(reply), media_type="application/json")
 
 
 def _static(
     content: bytes, media_type: str = "application/json", headers: Mapping[str, str] | None = None
-) -> Callable[[Request], Awaitable[Response]]:
+) -> _Endpoint:
     """Make a route handler that always gives the same response."""
 
     async def answer(request: Request) -> Response:
@@ -141,5 +149,5 @@ def _error(message: str, status: int, headers: Mapping[str, str] | None = None) 
 
 async def _no_such_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    message = "there is no such route; use POST /translate, GET /languages or GET /health"
+    message = "there is no such route; use POST /translate, POST /detect or GET /languages"
     return _error(message, error.status_code, error.headers)

@@ -1,11 +1,19 @@
 import pytest
 
-from tests.runtime.apps.server.process import Server
+from tests.runtime.apps.server.process import WARNING_BUNDLE, Server, relabelled
 
 
 @pytest.fixture(scope="session")
 def server(starter_bundle, tmp_path_factory):
     with Server(starter_bundle, "--max-body-bytes", "200000", folder=tmp_path_factory.mktemp("server")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def two_way(tmp_path_factory):
+    """A server for Spanish to English, with a model that warns of unknown words, and for English to Spanish."""
+    folder = tmp_path_factory.mktemp("two-way")
+    with Server(WARNING_BUNDLE, relabelled(folder, "en", "es"), folder=folder) as running:
         yield running
 
 

@@ -3,15 +3,20 @@
 import http.client
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
+import time
+from pathlib import Path
 from typing import NamedTuple
 
-from tests.tiny_models import ROOT
+from tests.tiny_models import ROOT, TINY_BUNDLE
 
 SERVE = [sys.executable, ROOT / "cli.py", "serve"]
 PAIR = {"source": "es", "target": "en"}
+# It has learnt PAIRS and NAMED_PAIRS, and records their words.
+WARNING_BUNDLE = ROOT / "tests" / "fixtures" / "v4" / "subword" / "bundle"
 
 
 class Reply(NamedTuple):
@@ -25,15 +30,21 @@ class Reply(NamedTuple):
 
 
 class Server:
-    def __init__(self, *arguments, folder, environment=None):
+    """With `is_held`, it is the server of held_serve.py. `open_files` limits its files, as `ulimit -n` does."""
+
+    def __init__(self, *arguments, folder, environment=None, port=0, open_files=None, is_held=False):
         self._log = folder / "server.log"
+        self._calls = folder / "calls.jsonl"
+        command = [sys.executable, Path(__file__).with_name("held_serve.py"), "serve"] if is_held else SERVE
+        limit = ["sh", "-c", f'ulimit -n {open_files} && exec "$@"', "sh"] if open_files else []
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [*SERVE, *arguments, "--port", "0", "--backend", "cpu"],
+                [*limit, *command, *arguments, "--port", str(port), "--backend", "cpu"],
+                stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
-                env=os.environ | (environment or {}),
+                env=os.environ | {"EDGENMT_TEST_CALLS": str(self._calls)} | (environment or {}),
             )
         line = self.process.stdout.readline()
         assert line.startswith("serving on http://127.0.0.1:"), self.log
@@ -44,8 +55,19 @@ class Server:
         return self
 
     def __exit__(self, *exception):
-        self.process.kill()
-        self.process.communicate()
+        with self.process:
+            self.process.kill()
+
+    @property
+    def calls(self):
+        """The first 40 characters of each text that a held server has begun to translate, call by call."""
+        return [json.loads(line) for line in self._calls.read_text().split("\n")[1:-1]]  # the first is the warm-up
+
+    def wait_until_begun(self, text, times=1):
+        wait_until(lambda: sum(call.count(text[:40]) for call in self.calls) >= times)
+
+    def release(self):
+        self.process.stdin.close()
 
     @property
     def log(self):
@@ -68,6 +90,22 @@ class Server:
 
     def translate(self, *arguments, **keywords):
         return finish(self.start_translating(*arguments, **keywords))
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def relabelled(folder, source, target):
+    """A copy of the tiny Spanish model that claims other languages."""
+    manifest = shutil.copytree(TINY_BUNDLE, folder / f"{source}-{target}") / "manifest.json"
+    manifest.write_text(
+        json.dumps(json.loads(manifest.read_text()) | {"source_language": source, "target_language": target})
+    )
+    return manifest.parent
 
 
 def finish(connection):

@@ -1,7 +1,6 @@
 """The routes, as clients use them."""
 
 import json
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from urllib.error import HTTPError
 from urllib.parse import urlencode
@@ -12,18 +11,12 @@ from deep_translator import LibreTranslator
 from deep_translator.exceptions import AuthorizationException
 from libretranslatepy import LibreTranslateAPI
 
-from tests.runtime.apps.server.process import PAIR, Server
-from tests.tiny_models import PAIRS, TINY_BUNDLE
+from tests.runtime.apps.server.process import PAIR, Server, relabelled
+from tests.tiny_models import PAIRS
 
 TEXT = "¿Dónde está el baño? Tengo 3 + 4 perros & 100%.\n\nHola 東京"
-
-
-def relabelled(folder, source, target):
-    manifest = shutil.copytree(TINY_BUNDLE, folder / f"{source}-{target}") / "manifest.json"
-    manifest.write_text(
-        json.dumps(json.loads(manifest.read_text()) | {"source_language": source, "target_language": target})
-    )
-    return manifest.parent
+ENGLISH, FRENCH = "Where is the  nearest station?\n", "Je voudrais réserver une chambre pour deux personnes."
+PORTUGUESE = "Não sei onde fica a estação, você pode me ajudar?"
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +35,8 @@ def test_libretranslatepy_works_unchanged(server, starter):
         {"code": "en", "name": "English", "targets": []},
         {"code": "es", "name": "Spanish", "targets": ["en"]},
     ]
+    assert client.translate(TEXT, "auto", "en") == starter.translate(TEXT)
+    assert [client.detect(text)[0]["language"] for text in (TEXT, ENGLISH, FRENCH)] == ["es", "en", "fr"]
 
 
 def test_deep_translator_works_unchanged(server, starter):
@@ -59,6 +54,9 @@ def test_both_clients_need_the_key(guarded, starter):
         LibreTranslator("es", "en", "wrong", custom_url=f"{guarded.url}/").translate(TEXT)
     assert [guarded.translate("Hola", api_key=key).status for key in (["contraseña"], 5, "\ud800")] == [403] * 3
     assert guarded.request("POST", "/page/translate", urlencode({"q": "Hola", **PAIR})).status == 403
+    assert LibreTranslateAPI(guarded.url, "contraseña").detect(PORTUGUESE)[0]["language"] == "pt_BR"
+    with pytest.raises(HTTPError, match="403"):
+        LibreTranslateAPI(guarded.url).detect(TEXT)
     assert guarded.request("GET", "/health").json == {"status": "ok"}
 
 
@@ -101,10 +99,89 @@ def test_confidence_and_warnings_come_along(server, starter):
     reply = server.translate("Cuesta 1.250 euros.", source="auto").json
     assert reply["confidence"] == pytest.approx(expected.confidence, abs=1e-3)
     assert [warning["code"] for warning in reply["warnings"]] == ["ambiguous_number"]
-    assert reply["detectedLanguage"] == {
-        "language": "es",
-        "confidence": pytest.approx(100 * expected.confidence, abs=0.1),
+    assert reply["detectedLanguage"]["language"] == "es"
+
+
+def test_an_unknown_word_comes_with_its_offsets(two_way):
+    text = "😀 Un perro quiere chorizo."
+    [warning] = two_way.translate(text).json["warnings"]
+    assert (warning["code"], text[warning["start"] : warning["end"]]) == ("unknown_word", "chorizo")
+
+
+def test_discourses_calls_detect_list_and_translate(server, starter):
+    def post(path, **fields):
+        return server.request("POST", path, urlencode({**fields, "api_key": ""})).json
+
+    source = post("/detect", q=TEXT)[0]["language"]
+    assert {source, "en"} <= {language["code"] for language in server.request("GET", "/languages").json}
+    cooked = f"<p>{TEXT}</p>"
+    assert post("/translate", q=cooked, source=source, target="en")["translatedText"] == starter.translate(cooked)
+
+
+def test_mastodons_list_of_html_is_detected_by_its_prose(server, starter):
+    link = '<a href="https://social.example/tags/weather" class="mention hashtag" rel="nofollow noopener">'
+    script = f"<script>/* {ENGLISH * 9} */</script>"
+    texts = [f"<p>Hoy hace mucho frío en la ciudad. {link}#tiempo</a></p>{script}", "", "No"]
+    reply = server.translate(texts, source="auto", format="html", api_key=None).json
+    assert reply["translatedText"] == [starter.translate(text, format="html") for text in texts]
+    assert [each["language"] for each in reply["detectedLanguage"]] == ["es"] * 3
+
+
+def test_settings_tell_a_client_of_the_key_and_a_length_that_always_fits(server, guarded):
+    settings = server.request("GET", "/frontend/settings").json
+    assert settings["language"] == {
+        "source": {"code": "es", "name": "Spanish"},
+        "target": {"code": "en", "name": "English"},
     }
+    assert (settings["keyRequired"], settings["apiKeys"], settings["suggestions"]) == (False, False, False)
+    assert server.translate("😀" * settings["charLimit"]).status == 200
+    locked = guarded.request("GET", "/frontend/settings").json
+    assert (locked["keyRequired"], locked["apiKeys"]) == (True, True)
+
+
+def test_errors_have_the_words_that_clients_look_for(server, guarded):
+    assert guarded.translate("Hola", api_key="wrong").json == {"error": "Invalid API key"}
+    assert "is not supported" in server.translate("Hola", target="fr").json["error"]
+    assert "exceeds text limit" in server.translate("Hola " * 50_000).json["error"]
+
+
+@pytest.mark.parametrize("source", ["auto", "en", "en-GB"])
+def test_text_that_is_already_in_the_target_comes_back_as_it_is(server, source):
+    reply = server.translate(ENGLISH, source=source, alternatives=2).json
+    assert (reply["translatedText"], reply["alternatives"], reply["warnings"]) == (ENGLISH, [], [])
+    assert server.translate(f"{ENGLISH}\ud83d", source=source).status == 400
+
+
+def test_auto_chooses_among_models_for_each_text_of_a_list(guarded):
+    texts = [TEXT, PORTUGUESE, ENGLISH, FRENCH, PAIRS[0].source]
+    reply = guarded.translate(texts, source="auto", api_key="contraseña").json
+    assert [each["language"] for each in reply["detectedLanguage"]] == ["es", "pt_BR", "en", "fr", "es"]
+    named = [(TEXT, "es"), (PORTUGUESE, "pt"), (PAIRS[0].source, "es")]
+    first, second, last = (
+        guarded.translate(text, source=source, api_key="contraseña").json["translatedText"] for text, source in named
+    )
+    assert reply["translatedText"] == [first, second, ENGLISH, FRENCH, last]
+    assert [warning["code"] for warning in reply["warnings"][3]] == ["wrong_language"]
+    assert reply["confidence"][3] == 0
+
+
+@pytest.mark.parametrize("q", [FRENCH, [FRENCH, "", "Oui"], FRENCH * 100])
+def test_auto_refuses_a_language_that_no_model_has(server, q):
+    reply = server.translate(q, source="auto")
+    assert reply.status == 400
+    assert "'fr' to 'en' is not supported, and the text seems to be in French" in reply.json["error"]
+
+
+@pytest.mark.parametrize("q", ["", "42", "😀", []])
+def test_a_text_without_letters_has_no_language_and_is_no_error(server, q):
+    assert server.request("POST", "/detect", json.dumps({"q": q})).json == [{"confidence": 0, "language": "es"}]
+    assert [server.translate(q, source="auto", target=to).json["translatedText"] for to in ("en", "es")] == [q, q]
+
+
+def test_a_word_that_could_be_either_language_is_translated(two_way):
+    calls = ("Hola", "en"), ("Hello", "es"), ("No", "en"), ("No", "es")
+    replies = [two_way.translate(word, source="auto", target=target).json for word, target in calls]
+    assert [reply["detectedLanguage"]["language"] for reply in replies] == ["es", "en", "es", "en"]
 
 
 @pytest.mark.parametrize(
@@ -113,7 +190,8 @@ def test_confidence_and_warnings_come_along(server, starter):
         ("pt", "en", "translated"),
         ("PT-br", "en-US", "translated"),
         ("auto", "zh", "translated"),
-        ("auto", "en", "fits es to en and pt-br to en"),
+        ("auto", "auto", "no model translates"),
+        ("fr", "fr", "no model translates"),
         ("es", "zh-Hant", "no model translates"),
         ("pt-PT", "en", "no model translates"),
         ("es", "auto", "no model translates"),

@@ -1,10 +1,7 @@
-"""What goes wrong with clients, with starting, and with stopping."""
+"""What goes wrong with clients, and with starting."""
 
-import itertools
 import json
 import random
-import select
-import signal
 import socket
 import struct
 import subprocess
@@ -12,7 +9,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from tests.runtime.apps.server.process import PAIR, SERVE, Server, finish
+from tests.runtime.apps.server.process import PAIR, SERVE
 from tests.tiny_models import TINY_BUNDLE
 
 JSON, FORM = "application/json", "application/x-www-form-urlencoded"
@@ -91,6 +88,20 @@ def test_damaged_bodies_never_give_500(server):
     assert server.log == before
 
 
+def test_detect_refuses_bad_fields_alike(server):
+    for name in ("empty", "number", "nested", "half a character", "oversized"):
+        kind, body, reason = BAD_BODIES[name]
+        reply = server.request("POST", "/detect", body, {"Content-Type": kind})
+        assert (reply.status, reason in reply.json["error"]) == (400, True)
+
+
+def test_a_multipart_body_of_many_chunks_is_read_whole(server):
+    texts = [f"{number} ñ€" for number in range(1000)]
+    parts = [part(b"q", text.encode()) for text in texts] + [part(b"source", b"en"), part(b"target", b"en"), b"--b--"]
+    reply = server.request("POST", "/translate", b"".join(parts), {"Content-Type": MULTIPART})
+    assert reply.json["translatedText"] == texts
+
+
 def test_the_limit_holds_for_chunks_and_query_strings(server):
     chunks = server.request("POST", "/translate?source=es&target=en", (b"q=a+" * 1000 for _ in range(60)))
     query = server.request("POST", f"/translate?source=es&target=en&q={'a+' * 101_000}")
@@ -98,7 +109,7 @@ def test_the_limit_holds_for_chunks_and_query_strings(server):
 
 
 def test_other_routes_answer_in_json(server):
-    for method, path, status in (("GET", "/translate?q=secreto", 405), ("POST", "/detect", 404)):
+    for method, path, status in (("GET", "/translate?q=secreto", 405), ("POST", "/suggest", 404)):
         reply = server.request(method, path)
         assert (reply.status, "POST /translate" in reply.json["error"]) == (status, True)
 
@@ -116,24 +127,6 @@ def test_stalled_and_dropped_connections_hold_up_nobody(server):
         connection.close()
     assert [server.translate(text).status for text in ("Hola", DOCUMENT)] == [200, 200]
     assert server.log == before
-
-
-def test_a_full_queue_gives_429_and_sigterm_finishes_the_work_in_hand(starter_bundle, starter, tmp_path):
-    # Equal sentences share one search, and the first document would then end before the third arrives.
-    words = ["niño", "perro", "libro", "gato", "médico", "coche", "tren", "amigo"]
-    document = " ".join(f"El {a} ve el {b} del {c}." for a, b, c in itertools.product(words, repeat=3))
-    with Server(starter_bundle, "--max-queue", "1", folder=tmp_path) as server:
-        # One runs, one waits, and one is too many.
-        connections = {(each := server.start_translating(document)).sock: each for _ in range(3)}
-        first_answered = select.select(list(connections), [], [], 60)[0][0]
-        refused = finish(connections.pop(first_answered))
-        assert (refused.status, refused.headers["Retry-After"]) == (429, "1")
-        assert server.translate("Hola").status == 200
-        server.process.send_signal(signal.SIGTERM)
-        answers = [finish(connection).json["translatedText"] for connection in connections.values()]
-        assert answers == [starter.translate(document)] * 2
-        assert server.process.wait(60) == 0
-        assert "niño" not in server.log
 
 
 @pytest.mark.parametrize(
