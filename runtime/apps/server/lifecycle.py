@@ -30,6 +30,8 @@ logger = logging.getLogger(__name__)
 
 _HEADER_BYTES = 65_536
 _BACKLOG = 2048
+# A search gives up the GIL at every step. Beside a thread that is busy in Python, it waits this long to get it back.
+_GIL_SWITCH_SECONDS = 0.0005
 _STOP_SIGNALS = signal.SIGTERM, signal.SIGINT
 _STOP_SECONDS = 80  # systemd kills at 90
 _LAST_REPLY_SECONDS = 1  # a client that never finishes its request, or never reads the reply, must not prevent a stop
@@ -112,6 +114,7 @@ def run_server(bundles: Sequence[Path], settings: ServerSettings, arguments: Map
             proxy_headers=False,
             server_header=False,
         )
+        sys.setswitchinterval(_GIL_SWITCH_SECONDS)
         print(f"serving on http://{f'[{address}]' if ':' in address else address}:{port}", flush=True)
         _Server(config, listener, connection_limit(settings.max_queue), scheduler).run_until_stopped()
 

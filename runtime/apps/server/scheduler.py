@@ -25,6 +25,7 @@ from edgenmt.runtime.options import IS_CANCELLED
 _TEXT_OVERHEAD = 10
 _SHORT_SIZE = 500  # a larger job shares no batch, since its cost could make the others wait
 _BATCH_SIZE = 2000  # some 60 sentences; a larger job is a document
+_SMALL_JOB_RATIO = 4
 
 _BATCH_TURN_SECONDS = 0.2  # enough for an ordinary batch to finish
 _TURN_SECONDS = 0.025
@@ -63,6 +64,7 @@ class _Job:
     size: float
     future: asyncio.Future[list[Any]]
     batch: "_Batch | None" = None
+    largest_companion: float = math.inf  # the size of the largest job that may join a batch that this one starts
 
 
 class _Batch:
@@ -184,7 +186,7 @@ class Scheduler:
                 batch.next_turn.release()
             else:
                 batch.thread = self._idle_threads.pop() if self._idle_threads else ThreadPoolExecutor(1)
-                batch.thread.submit(self._run, batch)
+                batch.thread.submit(self._run, batch, batch.jobs)
 
     def _take_next(self) -> _Batch | None:
         if self._is_long_next:
@@ -214,7 +216,7 @@ class Scheduler:
         room = _BATCH_SIZE - first.size
         others: deque[_Job] = deque()
         for job in self._short:
-            if len(jobs) < share and job.size <= room and job.work == first.work:
+            if len(jobs) < share and job.size <= min(room, first.largest_companion) and job.work == first.work:
                 jobs.append(job)
                 room -= job.size
             else:
@@ -223,10 +225,10 @@ class Scheduler:
         self._batches.add(batch := _Batch(jobs))
         return batch
 
-    def _run(self, batch: _Batch) -> None:
+    def _run(self, batch: _Batch, jobs: list[_Job]) -> None:
         """On the batch's thread: do its work, and hand the outcomes to the event loop."""
         IS_CANCELLED.set(partial(self._check_turn, batch))
-        outcomes = _outcomes(batch.work, batch.jobs)
+        outcomes = dict(zip(jobs, _outcomes(batch.work, jobs), strict=True))
         IS_CANCELLED.set(None)
         batch.notify_loop(self._finish, outcomes)
 
@@ -241,12 +243,25 @@ class Scheduler:
 
     def _end_turn(self, batch: _Batch) -> None:
         self._free_slot(batch)
-        batch.is_short = False
+        if batch.is_short:
+            batch.is_short = False
+            self._requeue_small_jobs(batch)
         if batch.work.can_pause and not batch.is_abandoned:
             self._long.append(batch)
         self._dispatch()
 
-    def _finish(self, batch: _Batch, outcomes: list[list[Any] | Exception]) -> None:
+    def _requeue_small_jobs(self, batch: _Batch) -> None:
+        """Start a slow batch's much smaller jobs afresh. That costs little, and they need not wait for the others."""
+        least = max(job.size for job in batch.jobs) / _SMALL_JOB_RATIO
+        small = [job for job in batch.jobs if job.size < least and not job.future.done()]
+        batch.jobs = [job for job in batch.jobs if job.size >= least]
+        for job in reversed(small):
+            job.batch, job.largest_companion = None, least
+            self._short.appendleft(job)
+        if all(job.future.done() for job in batch.jobs):
+            batch.abandon()
+
+    def _finish(self, batch: _Batch, outcomes: Mapping[_Job, list[Any] | Exception]) -> None:
         assert batch.thread
         self._batches.remove(batch)
         self._free_slot(batch)
@@ -254,8 +269,8 @@ class Scheduler:
         if len(self._idle_threads) > self._slots:
             self._idle_threads.pop(0).shutdown(wait=False)
         self._dispatch()
-        for job, outcome in zip(batch.jobs, outcomes, strict=True):
-            _deliver(job, outcome)
+        for job in batch.jobs:
+            _deliver(job, outcomes[job])
         batch.jobs = []  # they refer to the batch, and the cycle would keep a document until the next collection
 
     def _free_slot(self, batch: _Batch) -> None:

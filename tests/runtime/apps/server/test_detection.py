@@ -6,6 +6,7 @@ from edgenmt.runtime.apps.server.detection import LanguageDetector
 from tests.tiny_models import ROOT
 
 SPANISH, ENGLISH = "¿Dónde está la estación de trenes más cercana? ", "Where is the nearest train station, please? "
+TIGRINYA = "ሰላም፣ ሎሚ ከመይ ኣለኻ?"
 
 
 def detect(text, sources=("es",), others=("en",), markers=None):
@@ -51,4 +52,4 @@ def test_a_language_is_named_as_the_server_names_it():
 
 def test_a_source_that_the_library_lacks_takes_the_texts_that_fit_no_other_language():
     assert [detect(text, ["und"]) for text in (SPANISH, ENGLISH)] == ["und", "en"]
-    assert [detect(text, ["es", "haw"]) for text in (SPANISH, "Aloha kakahiaka, pehea ʻoe i kēia lā?")] == ["es", "haw"]
+    assert [detect(text, ["es", "ti"]) for text in (SPANISH, TIGRINYA)] == ["es", "ti"]

@@ -146,6 +146,21 @@ def test_a_batch_goes_on_while_any_of_its_callers_waits():
     run(scenario, checks_deadline=True)
 
 
+def test_a_small_job_leaves_a_batch_that_proves_slow():
+    async def scenario(scheduler, model):
+        def translate_batch(texts):
+            return model.translate_batch(texts) if max(map(len, texts)) > 100 else texts
+
+        work = Work(translate_batch)
+        jobs = [scheduler.submit(work, [text]) for text in ["x" * 480, "a", *["x" * 480] * 6]]
+        assert "a" in await model.next_call()
+        assert await jobs[1] == ["a"]
+        model.go.set()
+        assert await asyncio.gather(jobs[0], *jobs[2:]) == [["X" * 480]] * 7
+
+    run(scenario, checks_deadline=True)
+
+
 def test_only_so_many_long_jobs_hold_a_search_at_once(monkeypatch):
     monkeypatch.setattr(scheduling, "_MOST_BEGUN", 2)
 
@@ -157,6 +172,8 @@ def test_only_so_many_long_jobs_hold_a_search_at_once(monkeypatch):
         assert model.calls.empty()
         jobs[0].cancel()
         assert (await model.next_call())[1] == "c"
+        model.go.set()
+        await asyncio.gather(*jobs[1:])
 
     run(scenario, checks_deadline=True)
 
