@@ -130,20 +130,30 @@ def train(
 
 
 @app.command(cls=_GroupedHelp)
-@_setting_flags(("corpus", "src", "tgt", "columns", "encoding", "quotes"))
+@_setting_flags(("corpus", "src", "tgt", "columns", "encoding", "quotes", "src_lang", "tgt_lang"))
 def distill(
-    teacher: Annotated[Path, Argument(help="The checkpoint or bundle of the model that translates.")],
+    teacher: Annotated[str, Argument(help="A checkpoint, a bundle, or a Hugging Face model's name or folder.")],
     out: Annotated[Path, Option(metavar="FILE.jsonl", help="The corpus to write, for train --corpus.")],
     monolingual: Annotated[list[Path] | None, Option(help="Untranslated source text; repeatable.")] = None,
-    beam_size: BeamSize = 8,
-    backend: BackendName = "auto",
-    threads: Threads = 1,
+    prefix: Annotated[
+        str | None, Option(help="The instruction that a Hugging Face model needs before each source. Default: its own.")
+    ] = None,
+    beam_size: Annotated[
+        int | None, Option(help="The width of the teacher's beam search. Default: 8, or 4 for a Hugging Face model.")
+    ] = None,
+    backend: Annotated[
+        str, Option(help="What runs the teacher: auto, cuda or cpu, or for a bundle also tensorrt or webgpu.")
+    ] = "auto",
+    threads: Annotated[
+        int | None, Option(help="CPU threads. Default: 1, or all cores for a Hugging Face model.")
+    ] = None,
     **flags: Any,
 ) -> None:
     """Replace a corpus's translations with a teacher model's, to train a smaller model on."""
     with optional_imports():
         from edgenmt.export.exporter import as_bundle
-        from edgenmt.toolkit import distill as distillation
+        from edgenmt.toolkit.distillation import distill as distillation
+        from edgenmt.toolkit.distillation.teacher import open_teacher
         from edgenmt.toolkit.training.config import gather_settings
 
     if flags["src"] and not flags["tgt"]:
@@ -151,8 +161,12 @@ def distill(
     settings = gather_settings(flags | {"out": out}, needs_text=False)
     distillation.check_paths(settings, monolingual or ())
     _exit_cleanly_on_signals()
-    with as_bundle(teacher) as bundle, Translator(bundle, backend=backend, threads=threads) as translator:
-        pairs = distillation.distill(translator, settings, monolingual or (), beam_size)
+    languages = distillation.wanted_languages(settings, monolingual or ())
+    with (
+        as_bundle(Path(teacher)) as folder,
+        open_teacher(folder, languages, prefix, beam_size, backend, threads) as model,
+    ):
+        pairs = distillation.distill(model, settings, monolingual or ())
     print(f"wrote {out}: {pairs:,} pairs")
 
 
@@ -162,16 +176,32 @@ def export(
     out: Annotated[Path, Option(help="The bundle folder to write.")],
     fp16: Annotated[bool, Option("--fp16", help="Use half precision: half the size, for GPUs.")] = False,
     int8: Annotated[bool, Option("--int8", help="Quantise to int8: a quarter of the size, for CPUs only.")] = False,
+    memory: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Approved translations to store in the bundle, in any corpus format; repeatable."),
+    ] = None,
+    memory_src: Annotated[Path | None, Option(help="The sources of a memory in two files: text or JSON.")] = None,
+    memory_tgt: Annotated[Path | None, Option(help="The approved translations of --memory-src.")] = None,
+    columns: Annotated[str | None, Option(help="The source and target columns of --memory, such as es,en.")] = None,
+    encoding: Encoding = None,
 ) -> None:
     """Turn a checkpoint into a bundle of ONNX graphs, and check it against PyTorch."""
     if fp16 and int8:
         raise InputError("a bundle has one precision; give --fp16 for a GPU or --int8 for a CPU")
+    if (memory_src is None) != (memory_tgt is None):
+        raise InputError("a memory needs both sides; give --memory-src and --memory-tgt, or --memory")
+    if columns and not memory:
+        raise InputError("--columns names the columns of a memory; give --memory FILE, or leave it out")
+    files = None
+    if memory or memory_src:
+        corpus = tuple(memory or ())
+        files = TrainingSettings(corpus=corpus, src=memory_src, tgt=memory_tgt, columns=columns, encoding=encoding)
     with optional_imports():
         from edgenmt.export.exporter import export_bundle
         from edgenmt.runtime.apps.build import can_run_tensorrt
 
     _exit_cleanly_on_signals()
-    agreement = export_bundle(checkpoint, out, "int8" if int8 else "fp16" if fp16 else "fp32")
+    agreement = export_bundle(checkpoint, out, "int8" if int8 else "fp16" if fp16 else "fp32", files)
     megabytes = sum(path.stat().st_size for path in out.iterdir()) / 1e6
     print(f"wrote {out} ({megabytes:.1f} MB); agreement with PyTorch: {agreement}", flush=True)
     if fp16 and can_run_tensorrt():
@@ -211,6 +241,9 @@ def translate(
     output_format: Annotated[
         OutputFormat, Option("--format", help="Write plain text, or JSON Lines with confidence and warnings.")
     ] = "text",
+    then: Annotated[
+        Path | None, Option(metavar="BUNDLE", help="A second bundle, which translates the first one's translation.")
+    ] = None,
     glossary: GlossaryFile = None,
     encoding: Encoding = None,
     beam_size: BeamSize = DEFAULT_BEAM_SIZE,
@@ -251,8 +284,11 @@ def translate(
         raise InputError(f"--attention writes SVG, but was given {attention}; give a name that ends in .svg")
     if attention and attention.resolve() in [path.resolve() for path in (input_file, output) if path]:
         raise InputError(f"the maps would replace the text in {attention}; give --attention a name of its own")
+    if then and (attention or return_attention):
+        raise InputError("two chained models have no attention from the target to the source; leave out --then")
     _exit_cleanly_on_signals()
-    with Translator(bundle, **_translator_arguments(context)) as translator, drawing_attention(attention) as maps:
+    chain = [bundle, then] if then else bundle
+    with Translator(chain, **_translator_arguments(context)) as translator, drawing_attention(attention) as maps:
         if texts:
             results = translate_lines(translator, [list(map(from_argument, texts))], options, maps)
         else:

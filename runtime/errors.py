@@ -55,6 +55,7 @@ _EXTRA_OF = {
     "onnxruntime_ep_webgpu": "webgpu",
     "cuda": "jetson",  # this extra is cuda-bindings alone, so it leaves any TensorRT as it is
     "sacrebleu": "eval",
+    "transformers": "distill",
     **dict.fromkeys(("starlette", "uvicorn", "python_multipart"), "serve"),
     **dict.fromkeys(("torch", "onnx", "safetensors", "matplotlib", "py3langid", "tomlkit"), "train"),
 }

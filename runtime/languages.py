@@ -33,6 +33,13 @@ def known_language(tag: str | None) -> str | None:
     return None if tag == UNDETERMINED_LANGUAGE else tag
 
 
+def can_chain(written: str, read: str) -> bool:
+    """Tell whether a model of one source language can read another model's target. An unknown language fits any."""
+    if not (known_language(written) and known_language(read)):
+        return True
+    return bool(best_matches(written, [normalize_tag(read)]))
+
+
 def language_name(tag: str) -> str:
     """The English name, such as `Spanish` or `Portuguese (pt-BR)`; the tag itself if the language is unknown."""
     from babel import Locale

@@ -36,11 +36,6 @@ _MAX_SCORED_CHARACTERS = 5000
 class TextPipeline(ABC):
     """What a `Translator` runs: one model, or two in a chain."""
 
-    @property
-    @abstractmethod
-    def backends(self) -> list[Backend]:
-        """The backend of each model."""
-
     @abstractmethod
     def with_glossary(self, terms: Mapping[str, str]) -> "TextPipeline":
         """Return a pipeline for the same models that has these glossary terms too."""
@@ -71,9 +66,9 @@ class TextPipeline(ABC):
 class Pipeline(TextPipeline):
     """Translates whole texts with one model, by putting the text processing before and after a `TokenTranslator`."""
 
-    def __init__(self, bundle: Bundle, backend: Backend, glossary: Glossary | None, max_batch_size: int) -> None:
+    def __init__(self, bundle: Bundle, backend: Backend, max_batch_size: int) -> None:
         self.backend = backend
-        self._glossary = glossary
+        self._glossary: Glossary | None = None
         self._source_vocabulary = bundle.tokenizer.source
         self._target_language = bundle.info.target_language
         self._segmenter = Segmenter(
@@ -82,9 +77,11 @@ class Pipeline(TextPipeline):
         self._token_translator = TokenTranslator(backend, bundle.tokenizer, max_batch_size)
         self._assembler = Assembler(bundle)
 
-    @property
-    def backends(self) -> list[Backend]:
-        return [self.backend]
+    def warmup(self) -> None:
+        """Prepare the backend, and build the tables that are otherwise built when a text first needs them."""
+        self.backend.warmup()
+        options = DecodingOptions(beam_size=1, max_decoding_length=2)
+        self.translate(["Warm up. Qxz, 1 <b>more</b>."], options, Deadline(None))
 
     def with_glossary(self, terms: Mapping[str, str]) -> "Pipeline":
         extended = copy.copy(self)
@@ -169,6 +166,9 @@ class Pipeline(TextPipeline):
             if not (prefix.strip() and segments):
                 continue
             clean = segments[0].parent.clean
+            whole = join_segments(clean.typed, chain(*results[text])).text
+            if options.num_hypotheses == 1 and starts_with(whole, prefix):
+                continue
             edges = [0, *(clean.typed_offset(edge) for each in segments for edge in (each.start, each.end)), None]
             gaps = [clean.typed[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
             unforced = [joined_parts(clean.typed, parts) for parts in deadline.watch(results[text])]

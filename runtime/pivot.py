@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from edgenmt.runtime.assembly import TranslatedSegment, join_segments
-from edgenmt.runtime.backends.base import Backend
 from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.options import Deadline, DecodingOptions
 from edgenmt.runtime.pipeline import Pipeline, TextPipeline
@@ -22,10 +21,6 @@ class PivotPipeline(TextPipeline):
 
     first: Pipeline
     second: Pipeline
-
-    @property
-    def backends(self) -> list[Backend]:
-        return [self.first.backend, self.second.backend]
 
     def with_glossary(self, terms: Mapping[str, str]) -> "PivotPipeline":
         return replace(self, first=self.first.with_glossary(terms))

@@ -15,7 +15,8 @@ from edgenmt.toolkit.checkpoint import Model, save_checkpoint
 from edgenmt.toolkit.data.corpus import Pair
 from edgenmt.toolkit.model.seq2seq import Seq2Seq
 from edgenmt.toolkit.model.vocabulary import learn_tokenizer
-from tests.tiny_models import ARCHITECTURES, PAIRS, SOURCES, STARTER
+from edgenmt.toolkit.training.settings import TrainingSettings
+from tests.tiny_models import ARCHITECTURES, MEMORY, PAIRS, REVERSE_STARTER, SOURCES, STARTER, write_corpus
 
 
 def save_random_model(folder, architecture, pairs=PAIRS, seed=0):
@@ -56,6 +57,9 @@ def export_test_models(folder):
                     export_bundle(checkpoint, folder / name / f"{precision}{suffix}", precision)
     export_bundle(STARTER, folder / "starter", "fp32")
     export_bundle(STARTER, folder / "int8-starter", "int8")
+    export_bundle(REVERSE_STARTER, folder / "int8-reverse-starter", "int8")
+    source, target = write_corpus(folder, MEMORY)
+    export_bundle(STARTER, folder / "memory", "int8", TrainingSettings(src=source, tgt=target))
     return folder
 
 

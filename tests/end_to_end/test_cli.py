@@ -14,7 +14,7 @@ import pytest
 import sacrebleu
 
 from edgenmt.runtime import Translator
-from tests.tiny_models import ARCHITECTURES, PAIRS, ROOT, STARTER, write_corpus
+from tests.tiny_models import ARCHITECTURES, PAIRS, ROOT, STARTER, TINY_BUNDLE, write_corpus
 
 CLI = [sys.executable, ROOT / "cli.py"]
 SPANISH, ENGLISH = "Tengo un perro.\n\nElla tiene un gato.\n", "I have a dog.\n\nShe has a cat.\n"
@@ -230,6 +230,10 @@ def test_evaluate_gives_sacrebleus_scores(starter_bundle, tmp_path):
         ("build BUNDLE --max-batch-size 0", "max_batch_size"),
         ("doctor absent", "absent does not exist"),
         ("train --src two --tgt two --out out --hidden-size 10000000", "give at most"),
+        ("translate BUNDLE hola --then BUNDLE", "translates into en, but"),
+        ("export STARTER --out out --memory-src two", "--memory-tgt"),
+        ("export STARTER --out out --memory absent", "cannot read absent"),
+        ("train --src two --tgt two --out out --weight three=2", "matches no training file"),
         ("build absent", "absent does not exist"),
         ("evaluate BUNDLE --src two --ref three", "two has 2 lines"),
     ],
@@ -248,6 +252,7 @@ def test_a_mistake_gets_one_line_and_changes_nothing(starter_bundle, tmp_path, c
     [
         ("torch", "train --src a --tgt b --out c", "train"),
         ("onnx", "export a --out b", "train"),
+        ("transformers", "distill some/model --monolingual README.md --out none.jsonl", "distill"),
         ("onnxruntime", "translate BUNDLE hola --backend cpu", "cpu"),
         ("sacrebleu", "evaluate BUNDLE --src a --ref b", "eval"),
     ],
@@ -255,7 +260,30 @@ def test_a_mistake_gets_one_line_and_changes_nothing(starter_bundle, tmp_path, c
 def test_a_missing_extra_gives_the_install_command(starter_bundle, package, command, extra):
     without = [sys.executable, "-c", f"import sys; sys.modules['{package}'] = None; import edgenmt.cli as c; c.main()"]
     arguments = [starter_bundle if word == "BUNDLE" else word for word in command.split()]
-    assert_one_line_error(edgenmt(*arguments, status=1, command=without), f'pip install ".[{extra}]"')
+    assert_one_line_error(edgenmt(*arguments, status=1, cwd=ROOT, command=without), f'pip install ".[{extra}]"')
+
+
+def test_then_translates_through_a_pivot(models):
+    done = edgenmt("translate", models / "int8-reverse-starter", "--then", models / "int8-starter", stdin=ENGLISH)
+    assert done.stdout == ENGLISH
+
+
+def test_a_memory_is_exported_from_a_table_and_from_two_files(tmp_path):
+    (table := tmp_path / "approved.csv").write_text("en;es\nCheerio;Adiós\n", encoding="utf-8")
+    source, target = write_corpus(tmp_path, [("Hola", "Howdy")])
+    memory = "--memory", table, "--memory", target, "--memory", source
+    assert (
+        "has 2 entries" in edgenmt("export", TINY_BUNDLE.parent / "checkpoint", "--out", tmp_path / "b", *memory).stderr
+    )
+    done = edgenmt("translate", tmp_path / "b", "--format", "jsonl", "Hola", "Adiós", "sal")
+    rows = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [row["text"] for row in rows[:2]] == ["Howdy", "Cheerio"]
+    assert [row["segments"][0]["from_memory"] for row in rows] == [True, True, False]
+
+
+def test_the_caption_example_runs(int8_starter_bundle):
+    command = [sys.executable, ROOT / "examples" / "live_captions.py"]
+    assert edgenmt(int8_starter_bundle, stdin=SPANISH, command=command).stdout == ENGLISH
 
 
 def test_the_embedding_example_runs(starter_bundle, tmp_path):

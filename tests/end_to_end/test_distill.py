@@ -6,7 +6,7 @@ import pytest
 
 from edgenmt.toolkit.data.corpus import Pair
 from tests.end_to_end.test_cli import assert_one_line_error, edgenmt
-from tests.tiny_models import PAIRS, TINY_BUNDLE, write_corpus
+from tests.tiny_models import PAIRS, ROOT, TINY_BUNDLE, write_corpus
 
 
 def read_pairs(path):
@@ -56,6 +56,7 @@ def test_a_teachers_failures_are_not_taught(models, tmp_path):
         (["--monolingual", "a.es", "--out", "x.jsonl"], "cannot read a.es"),
         (["--src", "a.en", "--tgt", "a.es", "--out", "x.jsonl"], "a.en is named as en"),
         (["--corpus", "x.jsonl", "--out", "x.jsonl"], "is an input"),
+        (["--monolingual", ROOT / "LICENSE", "--out", "x.jsonl", "--prefix", "go:"], "leave out --prefix"),
     ],
 )
 def test_a_mistake_writes_nothing(tmp_path, arguments, message):

@@ -1,5 +1,6 @@
 """What an application that embeds the runtime relies on."""
 
+import asyncio
 import hashlib
 import itertools
 import json
@@ -8,6 +9,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -90,9 +92,61 @@ def test_a_timeout_between_steps_leaves_it_usable(int8_starter_bundle, monkeypat
     assert translator.translate_batch(texts) == Translator(int8_starter_bundle).translate_batch(texts)
 
 
+def test_an_async_call_gives_the_same_result_while_the_loop_goes_on(starter, monkeypatch):
+    extend, loop_went_on = SearchState.extend, threading.Event()
+    expected = starter.translate_batch(TEXTS, beam_size=2)
+    monkeypatch.setattr(SearchState, "extend", lambda *arguments: loop_went_on.wait(60) and extend(*arguments))
+
+    async def host():
+        asyncio.get_running_loop().call_later(0.01, loop_went_on.set)
+        forced = starter.translate_async("Tengo un perro.", target_prefix="We have", glossary={"perro": "hound"})
+        return await asyncio.gather(starter.translate_batch_async(TEXTS, beam_size=2), forced)
+
+    assert asyncio.run(host()) == [expected, "We have a hound."]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_cancelling_an_async_call_stops_its_search_at_the_next_step(int8_starter_bundle, monkeypatch, threads):
+    translator = Translator(int8_starter_bundle, threads=threads, max_batch_size=1)
+    extend, steps, has_begun, is_cancelled = SearchState.extend, [], threading.Event(), threading.Event()
+
+    def held(*arguments):
+        steps.append(has_begun.set())
+        is_cancelled.wait(60)
+        return extend(*arguments)
+
+    async def host():
+        task = asyncio.create_task(translator.translate_async("\n".join(SOURCES)))
+        await asyncio.to_thread(has_begun.wait, 60)
+        task.cancel()
+        await asyncio.wait([task])
+        is_cancelled.set()
+        return task
+
+    monkeypatch.setattr(SearchState, "extend", held)
+    assert asyncio.run(host()).cancelled()  # which waits for the executor's threads
+    assert 1 <= len(steps) <= threads
+    assert translator.translate("Tengo un perro.") == "I have a dog."
+
+
+def test_a_glossary_for_one_call_goes_on_top_of_the_translators_own(int8_starter_bundle, tmp_path):
+    translator = Translator(int8_starter_bundle, glossary={"perro": "hound", "gato": "feline"})
+    text = "Mi perro duerme con mi gato."
+    own = translator.translate(text)
+    expected = own.replace("feline", "tomcat")
+    assert {"hound", "tomcat."} <= set(expected.split())
+    (terms := tmp_path / "terms.tsv").write_text("gato\ttomcat\n")
+    for glossary in ({"gato": "tomcat"}, terms):
+        assert translator.translate(text, glossary=glossary) == expected
+        assert next(translator.translate_iterable([text], glossary=glossary)).text == expected
+        assert translator.translate(text) == own
+    with pytest.raises(InputError, match="glossary is list"):
+        translator.translate(text, glossary=["gato"])
+
+
 def test_limits_are_refused_before_any_work(starter, monkeypatch):
     monkeypatch.setattr("edgenmt.runtime.translator.MAX_TEXTS", 1000)
-    monkeypatch.delattr("edgenmt.runtime.pipeline.Pipeline.translate")
+    monkeypatch.delattr("edgenmt.runtime.pipeline.TextPipeline.translate")
     with pytest.raises(InputError, match="text 2 has over 20,000,000 characters"):
         starter.translate_batch(["a", "a" * (MAX_TEXT_CHARACTERS + 1)])
     with pytest.raises(InputError, match="use translate_iterable"):

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+from pathlib import Path
 
 import pytest
 import sentencepiece
@@ -10,7 +11,7 @@ import torch
 
 from edgenmt.runtime import InputError
 from edgenmt.toolkit.distillation import distill as distillation
-from edgenmt.toolkit.distillation.teacher import Lesson
+from edgenmt.toolkit.distillation.teacher import Lesson, open_teacher
 from edgenmt.toolkit.training.settings import TrainingSettings
 from tests.tiny_models import PAIRS
 
@@ -124,6 +125,16 @@ def test_other_models_are_refused_and_their_code_is_not_run(tmp_path, config, me
     with pytest.raises(InputError, match=message):
         load(tmp_path, "es", "en")
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_folder_is_told_from_a_bundle_and_a_mistyped_one_is_not_sought_on_the_hub(folders, tmp_path, monkeypatch):
+    arguments = (None, None), None, None, "cpu", None
+    with open_teacher(folders["marian"], *arguments) as teacher:
+        assert (teacher.languages, teacher.takes_paragraphs) == (("es", "en"), False)
+    monkeypatch.chdir(tmp_path)
+    Path("models").mkdir()
+    with pytest.raises(InputError, match="does not exist"), open_teacher(Path("models/techer"), *arguments):
+        pass
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,6 @@ from edgenmt.runtime.text.repetition import surplus_positions
 from edgenmt.runtime.text.words import TOKEN, character_kinds
 from edgenmt.toolkit.distillation.teacher import Lesson
 from edgenmt.toolkit.errors import TrainingError
-from edgenmt.toolkit.training.settings import Device
 
 logger = logging.getLogger(__name__)
 
@@ -49,10 +48,15 @@ class HuggingFaceTeacher:
         languages: tuple[str | None, str | None],
         prefix: str | None,
         beam_size: int,
-        device: Device,
+        device: str,
+        threads: int | None = None,
     ) -> None:
+        if device not in ("auto", "cpu", "cuda"):
+            raise InputError(f"PyTorch runs a Hugging Face model, so --backend cannot be {device}; give cpu or cuda")
+        if threads:
+            torch.set_num_threads(threads)
         if device == "cuda" and not torch.cuda.is_available():
-            raise InputError("PyTorch finds no CUDA device; leave out --device, or install PyTorch with CUDA")
+            raise InputError("PyTorch finds no CUDA device; leave out --backend, or install PyTorch with CUDA")
         self._device = "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
         transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
         config = _load(transformers.AutoConfig, name)
@@ -101,7 +105,7 @@ class HuggingFaceTeacher:
                     forced_eos_token_id=None,  # so that a translation that never ends can be told
                 )
         except torch.OutOfMemoryError as error:
-            raise TrainingError("the GPU ran out of memory; lower --beam-size, or give --device cpu") from error
+            raise TrainingError("the GPU ran out of memory; lower --beam-size, or give --backend cpu") from error
         rows: list[list[list[int]]] = outputs[:, 1:].reshape(len(sources), self._beam_size, -1).tolist()
         return rows
 

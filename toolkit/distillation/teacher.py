@@ -1,14 +1,20 @@
-"""What distillation needs of a teacher, and the teacher that is one of edgenmt's own models."""
+"""What distillation needs of a teacher, how one is chosen, and the teacher that is one of edgenmt's own models."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from edgenmt.runtime.assembly import alternatives
 from edgenmt.runtime.bundle.bundle import BUNDLE, Bundle
+from edgenmt.runtime.errors import InputError, optional_imports
+from edgenmt.runtime.options import MAX_BEAM_SIZE, require_whole
 from edgenmt.runtime.translator import Translator
-from edgenmt.toolkit.checkpoint import CHECKPOINT
 
+_BUNDLE_BEAM_SIZE = 8
+_HUGGING_FACE_BEAM_SIZE = 4
+_HUB_NAME = re.compile(r"\w[\w.-]*(?:/\w[\w.-]*)?")
 _HARMLESS_WARNINGS = ("ambiguous_number", "unknown_word")  # they describe the source, not a fault of the translation
 
 
@@ -30,8 +36,33 @@ class Teacher(Protocol):
         """Translate the sources, in order."""
 
 
-def is_own_model(folder: Path) -> bool:
-    return any((folder / kind.index_file).exists() for kind in (CHECKPOINT, BUNDLE))
+@contextmanager
+def open_teacher(
+    model: Path,
+    languages: tuple[str | None, str | None],
+    prefix: str | None,
+    beam_size: int | None,
+    backend: str,
+    threads: int | None,
+) -> Iterator[Teacher]:
+    """Load a bundle, or a Hugging Face model by its folder or its name on the hub."""
+    if beam_size is not None:
+        require_whole("beam_size", beam_size, 1, MAX_BEAM_SIZE)
+    if threads is not None:
+        require_whole("threads", threads, 1, 1024)
+    # A mistyped folder must not be sent to the hub, where it could be a stranger's model.
+    is_on_hub = _HUB_NAME.fullmatch(model.as_posix()) and not Path(model.parts[0]).exists()
+    if not (is_on_hub or (model / "config.json").exists()) or (model / BUNDLE.index_file).exists():
+        if prefix is not None:
+            raise InputError(f"{model} is no Hugging Face model, so it takes no instruction; leave out --prefix")
+        with Translator(model, backend=backend, threads=threads or 1) as translator:
+            yield BundleTeacher(translator, model, beam_size or _BUNDLE_BEAM_SIZE)
+        return
+    with optional_imports():
+        from edgenmt.toolkit.distillation.hugging_face import HuggingFaceTeacher
+
+    name = str(model) if model.exists() else model.as_posix()
+    yield HuggingFaceTeacher(name, languages, prefix, beam_size or _HUGGING_FACE_BEAM_SIZE, backend, threads)
 
 
 class BundleTeacher:

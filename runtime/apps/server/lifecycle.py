@@ -88,7 +88,7 @@ def run_server(bundles: Sequence[Path], settings: ServerSettings, arguments: Map
         translators = {
             folder: stack.enter_context(Translator(folder, **arguments)) for folder in dict.fromkeys(bundles)
         }
-        models = Models(translators)
+        models = Models(translators, arguments.get("glossary"))
         for folder, translator in translators.items():
             translator.warmup()
             logger.info(

@@ -33,7 +33,9 @@ def page_files() -> list[PageFile]:
 def page_fields(source: str, result: Translation) -> dict[str, object]:
     """Return the attention maps as SVG, and each sentence with its place, its confidence and its warnings."""
     maps = AttentionMaps()
-    maps.add(source, result)
+    has_attention = all(segment.hypotheses[0].attention is not None for segment in result.segments)  # a chain has none
+    if has_attention:
+        maps.add(source, result)
     warnings: list[list[object]] = [[] for _ in result.segments]
     for warning in result.warnings:
         warnings[warning.segment].append(
@@ -43,7 +45,7 @@ def page_fields(source: str, result: Translation) -> dict[str, object]:
         {"source": [segment.start, segment.end], "target": target, "confidence": segment.confidence, "warnings": own}
         for segment, target, own in zip(result.segments, _target_offsets(source, result), warnings, strict=True)
     ]
-    return {"attention": maps.as_svg(), "sentences": sentences}
+    return {"attention": maps.as_svg() if has_attention else None, "sentences": sentences}
 
 
 def _target_offsets(source: str, result: Translation) -> Iterator[tuple[int, int]]:

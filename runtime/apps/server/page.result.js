@@ -83,8 +83,10 @@ export function showResult(text, reply, language) {
   element("confidence").hidden = doubtful.length > 0 || !reply.sentences.length;
   element("meter").value = reply.confidence;
   element("percent").textContent = percent(reply.confidence);
-  element("maps").replaceChildren(new DOMParser().parseFromString(reply.attention, "image/svg+xml").documentElement);
-  element("attention").hidden = false;
+  if (reply.attention) {
+    element("maps").replaceChildren(new DOMParser().parseFromString(reply.attention, "image/svg+xml").documentElement);
+  }
+  element("attention").hidden = !reply.attention;
   element("copy").disabled = false;
 }
 

@@ -101,6 +101,8 @@ class TranslationService:
     def _submit(self, translator: Translator, texts: list[str], options: Options) -> asyncio.Future[list[Translation]]:
         weight = max(1, options["num_hypotheses"] / DEFAULT_BEAM_SIZE)
         can_pause = translator.backend == "cpu"  # a search on a GPU holds the device
+        if self._models.is_chain(translator):
+            options = options | Options(return_attention=False)
         return self._scheduler.submit(Work(translator.translate_batch, options, weight, can_pause), texts)
 
     def _unsupported(self, query: Query) -> InputError:

@@ -3,7 +3,6 @@
 import http.client
 import json
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -11,7 +10,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.tiny_models import ROOT, TINY_BUNDLE
+from tests.tiny_models import ROOT
 
 SERVE = [sys.executable, ROOT / "cli.py", "serve"]
 PAIR = {"source": "es", "target": "en"}
@@ -35,6 +34,7 @@ class Server:
     def __init__(self, *arguments, folder, environment=None, port=0, open_files=None, is_held=False):
         self._log = folder / "server.log"
         self._calls = folder / "calls.jsonl"
+        self._calls.touch()
         command = [sys.executable, Path(__file__).with_name("held_serve.py"), "serve"] if is_held else SERVE
         limit = ["sh", "-c", f'ulimit -n {open_files} && exec "$@"', "sh"] if open_files else []
         with self._log.open("wb") as log:
@@ -61,7 +61,7 @@ class Server:
     @property
     def calls(self):
         """The first 40 characters of each text that a held server has begun to translate, call by call."""
-        return [json.loads(line) for line in self._calls.read_text().split("\n")[1:-1]]  # the first is the warm-up
+        return [json.loads(line) for line in self._calls.read_text().split("\n")[:-1]]
 
     def wait_until_begun(self, text, times=1):
         wait_until(lambda: sum(call.count(text[:40]) for call in self.calls) >= times)
@@ -97,15 +97,6 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
-
-
-def relabelled(folder, source, target):
-    """A copy of the tiny Spanish model that claims other languages."""
-    manifest = shutil.copytree(TINY_BUNDLE, folder / f"{source}-{target}") / "manifest.json"
-    manifest.write_text(
-        json.dumps(json.loads(manifest.read_text()) | {"source_language": source, "target_language": target})
-    )
-    return manifest.parent
 
 
 def finish(connection):

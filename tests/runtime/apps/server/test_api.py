@@ -11,8 +11,8 @@ from deep_translator import LibreTranslator
 from deep_translator.exceptions import AuthorizationException
 from libretranslatepy import LibreTranslateAPI
 
-from tests.runtime.apps.server.process import PAIR, Server, relabelled
-from tests.tiny_models import PAIRS
+from tests.runtime.apps.server.process import PAIR, Server
+from tests.tiny_models import PAIRS, relabelled
 
 TEXT = "¿Dónde está el baño? Tengo 3 + 4 perros & 100%.\n\nHola 東京"
 ENGLISH, FRENCH = "Where is the  nearest station?\n", "Je voudrais réserver une chambre pour deux personnes."
@@ -205,6 +205,22 @@ def test_languages_choose_the_model(guarded, source, target, outcome):
     else:
         assert reply.status == 400
         assert outcome in reply.json["error"]
+
+
+def test_a_pair_that_no_bundle_has_goes_through_a_pivot(pivoting, two_way):
+    targets = [
+        {row["code"]: row["targets"] for row in each.request("GET", "/languages").json} for each in (pivoting, two_way)
+    ]
+    assert targets == [{"de": [], "en": ["de"], "es": ["de", "en"]}, {"en": ["es"], "es": ["en"]}]
+    text = "Mi amigo quiere una casa roja. El niño ve 12 zanahorias."
+    pivot = pivoting.translate(text).json
+    expected = pivoting.translate(pivot["translatedText"], source="en", target="de").json
+    for source in ("es", "auto"):
+        reply = pivoting.translate(text, source=source, target="de", alternatives=0).json
+        assert reply["translatedText"] == expected["translatedText"] != pivot["translatedText"]
+        assert pivot["warnings"][-1] in reply["warnings"]
+    assert len(pivoting.translate(text, target="de", alternatives=2).json["alternatives"]) == 2
+    assert pivoting.translate(text, source="de", target="es").status == 400
 
 
 def test_only_its_own_page_and_allowed_sites_may_call(server, guarded):
