@@ -18,15 +18,18 @@ from typer.core import TyperCommand
 
 from edgenmt.runtime import EdgeNMTError, InputError, Translator
 from edgenmt.runtime.apps.translate import (
+    InputFormat,
     OutputFormat,
     drawing_attention,
     from_argument,
+    translate_document,
     translate_lines,
     translate_stream,
     write_results,
 )
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
+from edgenmt.runtime.documents.formats import format_of
 from edgenmt.runtime.errors import optional_imports
 from edgenmt.runtime.io.output import open_output
 from edgenmt.runtime.io.text_files import read_aligned_lines
@@ -236,7 +239,10 @@ def translate(
     texts: Annotated[
         list[str] | None, Argument(metavar="[TEXT]...", help="What to translate. Default: standard input.")
     ] = None,
-    input_file: Annotated[Path | None, Option("--input", help="A file to translate line by line.")] = None,
+    input_file: Annotated[Path | None, Option("--input", help="A text file or a document to translate.")] = None,
+    input_format: Annotated[
+        InputFormat, Option(help="The input's format. auto goes by the file's ending; text translates line by line.")
+    ] = "auto",
     output: Annotated[Path | None, Option(help="The file to write. Default: standard output.")] = None,
     output_format: Annotated[
         OutputFormat, Option("--format", help="Write plain text, or JSON Lines with confidence and warnings.")
@@ -265,12 +271,13 @@ def translate(
     cache_dir: CacheDir = None,
     allow_build: AllowBuild = True,
 ) -> None:
-    """Translate the arguments, a file or standard input."""
+    """Translate the arguments, a file or standard input, as lines of text or as a document."""
     if texts and input_file:
         raise InputError("both TEXT and --input were given; use one of them")
     if output_format == "text" and (num_hypotheses > 1 or return_attention):
         raise InputError("plain text has no room for alternatives or attention; add --format jsonl")
     options = Options(
+        format=format_of(input_file or "") if input_format == "auto" else input_format,
         beam_size=beam_size,
         num_hypotheses=num_hypotheses,
         length_penalty=length_penalty,
@@ -291,9 +298,14 @@ def translate(
     with Translator(chain, **_translator_arguments(context)) as translator, drawing_attention(attention) as maps:
         if texts:
             results = translate_lines(translator, [list(map(from_argument, texts))], options, maps)
+        elif options["format"] != "text":
+            translate_document(translator, input_file, encoding, options, output, output_format, maps)
+            return
         else:
             shows_output = not output and sys.stdout.isatty()
-            results = translate_stream(translator, input_file, encoding, options, shows_output, maps)
+            results = translate_stream(
+                translator, input_file, encoding, options, shows_output, maps, input_format == "text"
+            )
         write_results(results, output, output_format)
 
 

@@ -57,7 +57,7 @@ _EXTRA_OF = {
     "sacrebleu": "eval",
     "transformers": "distill",
     **dict.fromkeys(("starlette", "uvicorn", "python_multipart"), "serve"),
-    **dict.fromkeys(("torch", "onnx", "safetensors", "matplotlib", "py3langid", "tomlkit"), "train"),
+    **dict.fromkeys(("torch", "onnx", "safetensors", "matplotlib", "openpyxl", "py3langid", "tomlkit"), "train"),
 }
 _ONNXRUNTIME_EXTRA_OF = {"cuda": "gpu", "webgpu": "webgpu"}
 

@@ -18,7 +18,7 @@ MAX_LENGTH_PENALTY = 10
 MAX_TEXT_CHARACTERS = 20_000_000  # of one text or line: some thirty novels
 MAX_TEXTS = 10_000_000  # in one call that returns a list
 
-TextFormat = Literal["text", "html"]
+TextFormat = Literal["text", "html", "markdown", "srt", "vtt", "ass", "po", "xliff", "json"]
 _Item = TypeVar("_Item")
 _CHUNK_CHARACTERS = 1 << 14
 
@@ -66,7 +66,7 @@ class DecodingOptions:
         if self.timeout is not None and not (isinstance(self.timeout, Real) and self.timeout > 0):
             raise InputError(f"timeout is {self.timeout!r}; give a number of seconds above 0, or None")
         if self.format not in get_args(TextFormat):
-            raise InputError(f"format is {self.format!r}; give 'text' or 'html'")
+            raise InputError(f"format is {self.format!r}; give one of {', '.join(get_args(TextFormat))}")
 
     def length_cap(self, source_tokens: int) -> int:
         """Return the most target tokens for a source of this length. The default is far above any real ratio."""
@@ -89,6 +89,8 @@ _cached_options = lru_cache(maxsize=16, typed=True)(DecodingOptions)
 
 # The server sets this, to stop work that nobody waits for.
 IS_CANCELLED = ContextVar[Callable[[], bool] | None]("is_cancelled", default=None)
+# The command line sets this, to hear what share of a document is translated.
+ON_PROGRESS = ContextVar[Callable[[float], None] | None]("on_progress", default=None)
 
 
 class Deadline:

@@ -291,7 +291,15 @@ class Translator:
         starts = ["" if prefix is None else prefix for prefix in prefixes]
         for number, start in enumerate(starts, first_number):
             _require_text("target_prefix", number, start)
-        return pipeline.translate(texts, options, deadline, starts if any(starts) else ())
+        if options.format in ("text", "html"):
+            return pipeline.translate(texts, options, deadline, starts if any(starts) else ())
+        if any(starts):
+            raise InputError(f"a document in the format {options.format!r} takes no target_prefix; leave it out")
+        from edgenmt.runtime.documents.passage import Languages
+        from edgenmt.runtime.documents.translate import translate_documents
+
+        languages = Languages(self.source_language, self.target_language)
+        return translate_documents(pipeline.translate, texts, languages, options, deadline, first_number)
 
 
 def _open_chain(folders: Sequence[_Folder]) -> list[Bundle]:

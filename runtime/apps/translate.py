@@ -1,25 +1,29 @@
-"""`edgenmt translate`: translates lines into a file or standard output, as text or JSON Lines."""
+"""`edgenmt translate`: translates lines or a document into a file or standard output, as text or JSON Lines."""
 
 import json
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from edgenmt.runtime.apps.attention_maps import MAX_MAPS, AttentionMaps
+from edgenmt.runtime.documents.formats import require_plain_text
+from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.io.output import open_output
-from edgenmt.runtime.io.progress import FileProgress
+from edgenmt.runtime.io.progress import FileProgress, Progress
 from edgenmt.runtime.io.text_files import open_file_or_pipe, read_waiting_lines
-from edgenmt.runtime.options import Options
+from edgenmt.runtime.options import ON_PROGRESS, Options, TextFormat
 from edgenmt.runtime.results import Translation
 from edgenmt.runtime.translator import Translator
 
 logger = logging.getLogger(__name__)
 
+InputFormat = Literal["auto", TextFormat]
 OutputFormat = Literal["text", "jsonl"]
 
 # JSON allows these raw, but many readers of JSON Lines would end a line at them.
@@ -38,13 +42,19 @@ def translate_stream(
     options: Options,
     shows_output: bool,
     maps: AttentionMaps | None = None,
+    is_surely_text: bool = True,
 ) -> Iterator[list[Translation]]:
-    """Translate a file, or standard input if `path` is None, and yield the results of each batch of lines.
+    """Translate the lines of a file, or of standard input if `path` is None, and yield the results of each batch.
 
-    `shows_output` says that the results go to the terminal, where a progress bar would be in their way.
+    `shows_output` says that the results go to the terminal, where a progress bar would be in their way. Unless
+    `is_surely_text`, input that starts like a structured file is refused.
     """
     with open_file_or_pipe(path) as stream, FileProgress(stream, may_draw=not shows_output) as progress:
-        batches = read_waiting_lines(stream, str(path or "standard input"), encoding)
+        name = str(path or "standard input")
+        batches = read_waiting_lines(stream, name, encoding)
+        if not is_surely_text and (first := next(batches, None)):
+            require_plain_text(first, name)
+            batches = chain([first], batches)
         for results in translate_lines(translator, batches, options, maps):
             progress.advance(len(results))
             yield results
@@ -64,6 +74,44 @@ def translate_lines(
                 logger.warning(f"line {number:,}: {warning.code}: {warning.message}")
         done += len(lines)
         yield results
+
+
+def translate_document(
+    translator: Translator,
+    path: Path | None,
+    encoding: str | None,
+    options: Options,
+    output: Path | None,
+    output_format: OutputFormat,
+    maps: AttentionMaps | None,
+) -> None:
+    """Translate a file, or standard input, as one document in `options["format"]`, and write it once it is whole."""
+    from edgenmt.runtime.documents.excerpt import LineCounter
+    from edgenmt.runtime.documents.files import read_document
+
+    name = str(path or "standard input")
+    with open_file_or_pipe(path) as stream:
+        document = read_document(stream, name, options["format"], encoding)
+    with open_output(output) as destination:
+        with Progress() as progress:
+            reporter = ON_PROGRESS.set(lambda share: progress.update(f"{share:.0%} of the document", share))
+            try:
+                [result] = translator.translate_batch([document.text], **options)
+            except InputError as error:
+                raise InputError(f"{name}, {error}") from None
+            finally:
+                ON_PROGRESS.reset(reporter)
+        if maps:
+            _draw(translator, [document.text], [result], options, maps)
+        lines = LineCounter(document.text)
+        for warning in result.warnings:
+            offset = result.segments[warning.segment].start if warning.start is None else warning.start
+            logger.warning(f"line {lines.line_of(offset):,}: {warning.code}: {warning.message}")
+        if not result.segments:
+            is_bilingual = document.format in ("po", "xliff")
+            logger.warning(f"{name} has no text to translate{'; only empty targets are filled' * is_bilingual}")
+        destination.write(document.encode(result.text) if output_format == "text" else f"{_as_json(result)}\n".encode())
+        destination.flush()
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, groupby, islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.normalize import CleanText, OffsetMap, Replacement, clean_text, replace_all
@@ -125,6 +125,18 @@ def pin_split_elements(text: str, spans: Iterable[Span]) -> None:
             if span.partner:
                 span.partner.partner = None
             span.kind, span.partner = "break", None
+
+
+def tag_role(markup: str, deadline: Deadline) -> Literal["block", "image", "untranslated", "start", "end", "other"]:
+    """Tell what one tag or comment, found in another format's text, does to the sentence that it stands in."""
+    token = next(_tokens(markup, deadline))
+    if token.translate is False and not token.closes:
+        return "untranslated"
+    if token.stand_in == _BREAK:
+        return "block" if token.name else "untranslated"
+    if token.name == "img":
+        return "image"
+    return "other" if token.is_empty or not token.name else "end" if token.closes else "start"
 
 
 def _tokens(source: str, deadline: Deadline) -> Iterator[_Token]:

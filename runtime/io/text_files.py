@@ -7,9 +7,10 @@ import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from importlib import import_module
 from itertools import chain, zip_longest
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.options import MAX_TEXT_CHARACTERS
@@ -21,13 +22,14 @@ _COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
 # Each group is named after the module that decompresses it.
 _COMPRESSED = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<lzma>\xfd7zXZ)|(?P<bz2>BZh[1-9]1AY&SY)")
 _NOT_TEXT = {
-    b"PK\3\4": "is a zip archive or a workbook; unpack it, or save the sheet as CSV UTF-8",
+    b"PK\3\4": "is a zip archive or an Office document; unpack it, or save its text as UTF-8",
     b"\xd0\xcf\x11\xe0": "is an Office document; save the sheet as CSV UTF-8",
     b"PAR1\x15": "is a Parquet file; export it as JSON Lines",
     b"SQLite format 3\0": "is a database; export the translation memory as TMX",
 }
 _NOT_ASCII = re.compile(rb"[\0\x80-\xff]")  # NUL is half of most characters in UTF-16
 _XML_DECLARATION = re.compile(rb"\s*<\?xml[^>]*encoding[^>]*>")
+_PO_DECLARATION = re.compile(rb'^"Content-Type: text/plain; *charset=([\w-]+)', re.MULTILINE)
 _CERTAIN_ENCODINGS = ("utf-8", "UTF-8-SIG", "UTF-16", "UTF-32")  # valid UTF-8, or a byte order mark
 # chardet scores a few words almost alike in all Latin code pages, so the most common one wins a near tie.
 _PRIOR = {"Windows-1252": 0.02}
@@ -102,7 +104,8 @@ def decode_stream(
     """Yield a stream's text as its bytes arrive, and raise at the first byte that does not fit the encoding.
 
     Without `encoding`, chardet chooses one when the first line that is not plain ASCII has arrived. With
-    `unless_unicode`, `encoding` replaces only chardet's guesses, and not its certainty that the text is Unicode.
+    `unless_unicode`, `encoding` replaces only chardet's guesses, and not its certainty that the text is Unicode. So
+    does the character set in a PO file's header.
     """
     if given := encoding:
         require_encoding(given)
@@ -115,6 +118,10 @@ def decode_stream(
     for chunk in chain(chunks, [b""]):
         if at_start and (match := _XML_DECLARATION.match(chunk)):
             declaration = match[0]
+        if at_start and not given and (match := _PO_DECLARATION.search(chunk)):
+            with suppress(InputError):  # a template says CHARSET
+                require_encoding(charset := match[1].decode())
+                given = charset
         is_guess = False
         if not encoding and (first := _NOT_ASCII.search(chunk)):
             while b"\n" not in chunk[first.start() :] and len(chunk) <= _CHUNK_BYTES and (more := next(chunks, b"")):
@@ -224,9 +231,9 @@ def _in_batches(lines: list[str]) -> Iterator[list[str]]:
     return (lines[start : start + _BATCH_LINES] for start in range(0, len(lines), _BATCH_LINES))
 
 
-def inner_suffix(path: Path) -> str:
+def inner_suffix(path: PurePath) -> str:
     """A file's suffix beneath that of its compression: `.es` for both `train.es` and `train.es.gz`."""
-    return (Path(path.stem) if path.suffix.lower() in _COMPRESSED_SUFFIXES else path).suffix
+    return (PurePath(path.stem) if path.suffix.lower() in _COMPRESSED_SUFFIXES else path).suffix
 
 
 def excerpt(*texts: str) -> str:
