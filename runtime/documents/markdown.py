@@ -5,7 +5,7 @@ from array import array
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -338,7 +338,7 @@ class _HtmlBlock(Passage):
         start = lines[0].start
         block = document.slice(start, lines[-1].end)
         # What lies between the lines belongs to a quotation or a list around the block.
-        gaps = [(one.end - start, other.start - start) for one, other in zip(lines, lines[1:], strict=False)]
+        gaps = [(one.end - start, other.start - start) for one, other in pairwise(lines)]
         prefixes: list[Replacement] = [(*gap, "") for gap in gaps if block.text[slice(*gap)].strip("\r")]
         self._prefix = block.text[prefixes[0][0] : prefixes[0][1]] if prefixes else ""
         super().__init__(block.edit(prefixes))

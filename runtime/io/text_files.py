@@ -21,9 +21,10 @@ _CHUNK_BYTES = 1 << 16
 _COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
 # Each group is named after the module that decompresses it.
 _COMPRESSED = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<lzma>\xfd7zXZ)|(?P<bz2>BZh[1-9]1AY&SY)")
+ZIP_MAGIC = b"PK\3\4"
 _NOT_TEXT = {
-    b"PK\3\4": "is a zip archive or an Office document; unpack it, or save its text as UTF-8",
-    b"\xd0\xcf\x11\xe0": "is an Office document; save the sheet as CSV UTF-8",
+    ZIP_MAGIC: "is a zip archive or an Office document; unpack it, or save its text as UTF-8",
+    b"\xd0\xcf\x11\xe0": "is an Office document that is old or encrypted; save the sheet as CSV UTF-8",
     b"PAR1\x15": "is a Parquet file; export it as JSON Lines",
     b"SQLite format 3\0": "is a database; export the translation memory as TMX",
 }
@@ -101,7 +102,14 @@ def read_aligned_lines(first: Path, second: Path, encoding: str | None = None) -
 def decode_stream(
     stream: io.BufferedReader, name: str, encoding: str | None = None, unless_unicode: bool = False
 ) -> Iterator[str]:
-    """Yield a stream's text as its bytes arrive, and raise at the first byte that does not fit the encoding.
+    """Yield a stream's text as its bytes arrive, decompressed and decoded."""
+    return decode_chunks(read_chunks(stream, name), name, encoding, unless_unicode)
+
+
+def decode_chunks(
+    chunks: Iterator[bytes], name: str, encoding: str | None = None, unless_unicode: bool = False
+) -> Iterator[str]:
+    """Yield the text of chunks of bytes, and raise at the first byte that does not fit the encoding.
 
     Without `encoding`, chardet chooses one when the first line that is not plain ASCII has arrived. With
     `unless_unicode`, `encoding` replaces only chardet's guesses, and not its certainty that the text is Unicode. So
@@ -114,8 +122,10 @@ def decode_stream(
     declaration = b""
     line = 1
     at_start = True
-    chunks = _read_chunks(stream, name)
     for chunk in chain(chunks, [b""]):
+        for magic, problem in _NOT_TEXT.items():
+            if at_start and chunk.startswith(magic):
+                raise InputError(f"{name} {problem}")
         if at_start and (match := _XML_DECLARATION.match(chunk)):
             declaration = match[0]
         if at_start and not given and (match := _PO_DECLARATION.search(chunk)):
@@ -180,13 +190,9 @@ def _detect_encoding(sample: bytes) -> str | None:
     return max(guesses, key=lambda guess: guess["confidence"] + _PRIOR.get(guess["encoding"] or "", 0))["encoding"]
 
 
-def _read_chunks(stream: io.BufferedReader, name: str) -> Iterator[bytes]:
+def read_chunks(stream: io.BufferedReader, name: str) -> Iterator[bytes]:
     """Yield a stream's bytes as they arrive, decompressed if they are gzip, xz or bzip2."""
-    head = stream.peek()
-    for magic, problem in _NOT_TEXT.items():
-        if head.startswith(magic):
-            raise InputError(f"{name} {problem}")
-    if not (match := _COMPRESSED.match(head)):
+    if not (match := _COMPRESSED.match(stream.peek())):
         yield from iter(lambda: stream.read1(_CHUNK_BYTES), b"")
         return
     module = import_module(str(match.lastgroup))  # only now, since Python may be built without lzma or bz2

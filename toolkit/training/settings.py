@@ -91,9 +91,11 @@ def _file_setting(help: str, default: object = None) -> Any:
 class TrainingSettings:
     """What the user asked of a run, with one field for each flag of `edgenmt train`. None means not given."""
 
-    corpus: tuple[Path, ...] = _file_setting("One or more TSV, CSV, JSON Lines or TMX files of pairs.", ())
-    src: Path | None = _file_setting("A text file with one source sentence on each line.")
-    tgt: Path | None = _file_setting("A text file that translates --src line by line.")
+    corpus: tuple[Path, ...] = _file_setting("Files of pairs: TSV, CSV, xlsx, JSON Lines, TMX, XLIFF, PO or MO.", ())
+    src: Path | None = _file_setting("A text file with one source sentence on each line, or a JSON catalogue.")
+    tgt: Path | None = _file_setting(
+        "A text file that translates --src line by line, or a JSON catalogue with its keys."
+    )
     dev_corpus: tuple[Path, ...] = _file_setting("Pairs to validate on. Default: held out of the training text.", ())
     dev_src: Path | None = _file_setting("A text file of source sentences to validate on.")
     dev_tgt: Path | None = _file_setting("A text file that translates --dev-src line by line.")

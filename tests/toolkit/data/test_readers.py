@@ -215,7 +215,7 @@ def test_a_language_may_first_appear_far_down_a_memory(tmp_path):
         ("a.tmx", tmx([{"es": "a&nbsp;b", "en": "c"}]), ("es", "en"), "line 4, has the entity &nbsp;"),
         ("a.tmx", tmx([{"es": "&x;", "en": "c"}], '<!DOCTYPE tmx [<!ENTITY x "y">]>'), (), "never expanded"),
         ("a.tmx", tmx([{"es": "&x;"}], '<!DOCTYPE tmx [<!ENTITY x SYSTEM "a.tmx">]>'), (), "never expanded"),
-        ("a.xml", "<xliff/>", (), "starts with <xliff>"),
+        ("a.xml", "<resources/>", (), "starts with <resources>"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )

@@ -46,7 +46,9 @@ def in_direction(
 def _tag(name: str, options: ReadOptions) -> str | None:
     """Read a code such as `pt_BR`, `sr@latin` or `es.UTF-8`, or a language's name. A template's `LANGUAGE` is none."""
     name = name.partition("@")[0].partition(".")[0].strip()
-    return find_language(name, options.languages) or (normalize_tag(name) if 2 <= len(name.split("_")[0]) <= 3 else None)
+    return find_language(name, options.languages) or (
+        normalize_tag(name) if 2 <= len(name.split("_")[0]) <= 3 else None
+    )
 
 
 def _is_declared_reversed(tags: Sequence[str | None], path: Path, options: ReadOptions) -> bool:
@@ -61,7 +63,8 @@ def _is_declared_reversed(tags: Sequence[str | None], path: Path, options: ReadO
     direction = f"from {tags[0]} " * bool(tags[0]) + f"into {tags[1]}" * bool(tags[1])
     run = " to ".join(tag or "any language" for tag in options.languages)
     raise CorpusError(
-        f"{path} translates {direction.strip()}, but the run is {run}; give its two languages as --src-lang and --tgt-lang"
+        f"{path} translates {direction.strip()}, but the run is {run}; "
+        "give its two languages as --src-lang and --tgt-lang"
     )
 
 
@@ -119,5 +122,7 @@ def _without_mnemonics(pair: tuple[str, str], finders: Sequence[MnemonicFinder])
         return texts[0], texts[1]
     if tuple(texts) != pair or offsets != [None, None]:
         offsets = [word and word.start("marker") for word in words]
-    source, target = (text if at is None else text[:at] + text[at + 1 :] for text, at in zip(texts, offsets, strict=True))
+    source, target = (
+        text if at is None else text[:at] + text[at + 1 :] for text, at in zip(texts, offsets, strict=True)
+    )
     return source, target

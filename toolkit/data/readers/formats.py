@@ -8,10 +8,11 @@ from pathlib import Path
 
 from edgenmt.runtime.documents.excerpt import Excerpt, MalformedError
 from edgenmt.runtime.documents.formats import FORMATS
+from edgenmt.runtime.errors import optional_imports
 from edgenmt.runtime.io.columns import ReadOptions
 from edgenmt.runtime.io.text_files import (
     ZIP_MAGIC,
-    decode_stream,
+    decode_chunks,
     inner_suffix,
     iter_aligned_lines,
     open_file_or_pipe,
@@ -35,22 +36,25 @@ _XLIFF = re.compile(r"(?:<[?!][^>]*>\s*)*<(?:\w+:)?xliff\b")
 _PO = re.compile(r'(?:#.*\n\s*)*msg(?:id|ctxt) +"')
 _JSON = re.compile(r'(\[\s*)?\{\s*"[^"]*"\s*:')
 _HEAD_CHARACTERS = 1000
-_BILINGUAL_SUFFIXES = (*FORMATS["po"].suffixes, *FORMATS["xliff"].suffixes, ".mo", ".tmx", ".xlsx")
+_BILINGUAL_SUFFIXES = (*FORMATS["po"].suffixes, *FORMATS["xliff"].suffixes, ".tmx", ".xlsx")
 
 
 def read_corpus_file(path: Path, options: ReadOptions) -> Iterator[RawPair]:
     """Yield a file's pairs. Its suffix or its first characters give the format, since exports are often named .txt."""
     suffix = inner_suffix(path).lower()
     with open_file_or_pipe(path) as stream, _naming(path):
-        if suffix in (".mo", ".gmo") or stream.peek().startswith(MO_MAGIC):
-            yield from read_mo(b"".join(read_chunks(stream, str(path))), path, options)
-        elif stream.peek().startswith(ZIP_MAGIC) or path.name.lower().endswith((".xlsx.gz", ".xlsx.xz", ".xlsx.bz2")):
+        chunks = read_chunks(stream, str(path))
+        head = next(chunks, b"")
+        chunks = chain([head] if head else [], chunks)
+        if head.startswith(MO_MAGIC):
+            yield from read_mo(b"".join(chunks), path, options)
+        elif head.startswith(ZIP_MAGIC):
             with optional_imports():
                 from edgenmt.toolkit.data.readers.workbook import read_workbook
 
-            yield from read_workbook(b"".join(read_chunks(stream, str(path))), path, options)
+            yield from read_workbook(b"".join(chunks), path, options)
         else:
-            yield from _read_text_file(decode_stream(stream, str(path), options.encoding), suffix, path, options)
+            yield from _read_text_file(decode_chunks(chunks, str(path), options.encoding), suffix, path, options)
 
 
 def _read_text_file(chunks: Iterator[str], suffix: str, path: Path, options: ReadOptions) -> Iterator[RawPair]:
@@ -76,11 +80,11 @@ def _read_text_file(chunks: Iterator[str], suffix: str, path: Path, options: Rea
 def read_aligned_files(source: Path, target: Path, options: ReadOptions) -> Iterator[RawPair]:
     """Yield the pairs of two JSON catalogues, or of two files of which line N of one translates line N of the other."""
     paths = source, target
-    for path in paths:
-        if inner_suffix(path).lower() in _BILINGUAL_SUFFIXES:
+    suffixes = [inner_suffix(path).lower() for path in paths]
+    for path, suffix in zip(paths, suffixes, strict=True):
+        if suffix in _BILINGUAL_SUFFIXES:
             raise CorpusError(f"{path} holds both languages; give it as --corpus")
-    are_json = [inner_suffix(path).lower() in FORMATS["json"].suffixes for path in paths]
-    if not any(are_json):
+    if ".json" not in suffixes and suffixes != [".arb", ".arb"]:  # one .arb alone is Standard Arabic, not Flutter's
         lines = iter_aligned_lines(source, target, options.encoding)
         yield from (RawPair(number, *pair) for number, pair in enumerate(lines, 1))
         return

@@ -1,23 +1,19 @@
-"""Reads pairs from gettext's catalogues: PO, and its compiled form MO."""
+"""Reads pairs from gettext's PO files."""
 
-import struct
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
-
-import polib
 
 from edgenmt.runtime.documents.excerpt import Excerpt, LineCounter
 from edgenmt.runtime.documents.po import CREDITS, PluralRule, header_field, read_entries
 from edgenmt.runtime.io.columns import ReadOptions
 from edgenmt.toolkit.data.corpus import RawPair
 from edgenmt.toolkit.data.readers.catalogue import NEEDS_REVIEW, in_direction, message_pairs
-from edgenmt.toolkit.errors import CorpusError
-
-MO_MAGIC = (b"\xde\x12\x04\x95", b"\x95\x04\x12\xde")
 
 
-class _Message(NamedTuple):
+class GettextMessage(NamedTuple):
+    """A message of a PO or an MO file, with its translations."""
+
     line: int  # in MO, its number
     sources: Sequence[str]  # the singular, and any plural
     targets: Sequence[str]  # one for each plural form
@@ -25,7 +21,7 @@ class _Message(NamedTuple):
 
 
 def read_po(document: Excerpt, path: Path, options: ReadOptions) -> Iterator[RawPair]:
-    """Yield a pair for each message, and two for one with a plural."""
+    """Yield the pairs of a catalogue. Those of fuzzy entries are marked to be left out."""
     lines = LineCounter(document.text)
     header = ""
     messages = []
@@ -35,16 +31,16 @@ def read_po(document: Excerpt, path: Path, options: ReadOptions) -> Iterator[Raw
             header = header or targets[0]
         else:
             line = lines.line_of(entry.fields["msgid"].start)
-            messages.append(_Message(line, [source.text for source in entry.sources], targets, "fuzzy" in entry.flags))
-    return _pairs(messages, header, path, options)
+            messages.append(
+                GettextMessage(line, [source.text for source in entry.sources], targets, "fuzzy" in entry.flags)
+            )
+    return gettext_pairs(messages, header, path, options)
 
 
-def read_mo(data: bytes, path: Path, options: ReadOptions) -> Iterator[RawPair]:
-    """Yield the pairs of a compiled catalogue, which has no fuzzy or empty messages."""
-    raise NotImplementedError
-
-
-def _pairs(messages: Iterable[_Message], header: str, path: Path, options: ReadOptions) -> Iterator[RawPair]:
+def gettext_pairs(
+    messages: Iterable[GettextMessage], header: str, path: Path, options: ReadOptions
+) -> Iterator[RawPair]:
+    """Yield a pair for each message, and two for one with a plural."""
     rule = PluralRule.parse(header_field(header, "Plural-Forms"))
     pairs = []
     for line, sources, targets, is_fuzzy in messages:

@@ -18,7 +18,7 @@ from edgenmt.runtime.io.columns import (
     parse_label,
     resolve_languages,
 )
-from edgenmt.runtime.io.tables import read_rows, usual_width
+from edgenmt.runtime.io.tables import Row, read_rows, usual_width
 from edgenmt.runtime.io.text_files import excerpt
 from edgenmt.runtime.languages import find_language, primary_language
 from edgenmt.toolkit.data.corpus import RawPair
@@ -26,7 +26,7 @@ from edgenmt.toolkit.errors import CorpusError
 
 logger = logging.getLogger(__name__)
 
-_SAMPLE_ROWS = 1000
+SAMPLE_ROWS = 1000
 _CREDIT_OR_LINK = re.compile(r"CC[- ]?(BY|0)\b.*|https?://\S+")  # as in Tatoeba's files
 _KEY = re.compile(r"[A-Za-z0-9]*([0-9]|[_.:/#][A-Za-z0-9])[\w.:/#-]*", re.ASCII)  # such as menu.open or row17
 _FEWEST_TO_JUDGE_VARIETY = 4
@@ -36,9 +36,13 @@ _IDENTIFY_UP_TO = 20_000
 
 
 def read_table(lines: Iterator[str], path: Path, options: ReadOptions) -> Iterator[RawPair]:
+    """Yield the pairs of CSV or TSV."""
+    return read_table_rows(read_rows(lines, path, options.quotes), path, options)
+
+
+def read_table_rows(rows: Iterator[Row], path: Path, options: ReadOptions) -> Iterator[RawPair]:
     """Yield a pair for each row below the title and the header. The columns are chosen once, from the first rows."""
-    rows = read_rows(lines, path, options.quotes)
-    sample = list(islice(rows, _SAMPLE_ROWS))
+    sample = list(islice(rows, SAMPLE_ROWS))
     header_index = find_header(sample, options)
     if header_index is None:
         header = []

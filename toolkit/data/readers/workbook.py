@@ -38,7 +38,9 @@ def read_workbook(data: bytes, path: Path, options: ReadOptions) -> Iterator[Raw
     tables = [sheet for sheet in visible if any(len(row.cells) > 1 for row in sheets[sheet][0])]
     chosen = [sheet for sheet in tables if find_header(sheets[sheet][0], options) is not None] or tables
     if not chosen:
-        raise CorpusError(f"{path} has no visible sheet with two columns; put a sentence and its translation in each row")
+        raise CorpusError(
+            f"{path} has no visible sheet with two columns; put a sentence and its translation in each row"
+        )
     for sheet, (sample, rows) in sheets.items():
         name = Path(f"{path}, sheet {sheet.title!r},") if len(sheets) > 1 else path
         if sheet in chosen:
@@ -64,5 +66,6 @@ def _rows(sheet: Any, path: Path) -> Iterator[Row]:
 
 def _unreadable(path: Path) -> InputError:
     return CorpusError(
-        f"{path} is a zip archive, or a workbook that is damaged or not .xlsx; unpack it, or save the sheet as CSV UTF-8"
+        f"{path} is a zip archive, or a workbook that is damaged or not .xlsx; "
+        "unpack it, or save the sheet as CSV UTF-8"
     )
