@@ -99,7 +99,7 @@ def test_a_raised_number_stays_with_what_it_follows(starter, text, kept, text_fo
 
 
 def test_an_unknown_format_is_refused(starter):
-    with pytest.raises(InputError, match="'text' or 'html'"):
+    with pytest.raises(InputError, match="give one of text, html, markdown"):
         starter.translate("Hola", format="xml")
 
 
