@@ -227,6 +227,13 @@ def with_offsets(result: Translation, convert: Callable[[int], int]) -> Translat
     return replace(result, segments=segments, warnings=warnings)
 
 
+def warning_offset(result: Translation, warning: TranslationWarning) -> int:
+    """Return where in the source a warning applies: at its word, or else at its sentence."""
+    if warning.start is not None:
+        return warning.start
+    return result.segments[warning.segment].start if result.segments else 0
+
+
 def _warnings(result: TranslatedSegment, sentence: str) -> Iterator[tuple[str, str]]:
     """Yield the code and message of a sentence's warnings. None quotes the text, since applications log them."""
     best = result.segment.hypotheses[0]

@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 
 from edgenmt.runtime.apps.attention_maps import MAX_MAPS, AttentionMaps
+from edgenmt.runtime.assembly import warning_offset
 from edgenmt.runtime.documents.formats import require_plain_text
 from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.io.output import open_output
@@ -105,8 +106,7 @@ def translate_document(
             _draw(translator, [document.text], [result], options, maps)
         lines = LineCounter(document.text)
         for warning in result.warnings:
-            offset = result.segments[warning.segment].start if warning.start is None else warning.start
-            logger.warning(f"line {lines.line_of(offset):,}: {warning.code}: {warning.message}")
+            logger.warning(f"line {lines.line_of(warning_offset(result, warning)):,}: {warning.code}: {warning.message}")
         if not result.segments:
             is_bilingual = document.format in ("po", "xliff")
             logger.warning(f"{name} has no text to translate{'; only empty targets are filled' * is_bilingual}")

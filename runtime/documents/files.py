@@ -36,14 +36,20 @@ class DocumentFile(NamedTuple):
         return translation.encode("utf-8-sig" if keeps_mark else "utf-8")
 
 
-def read_document(stream: io.BufferedReader, name: str, text_format: TextFormat, encoding: str | None) -> DocumentFile:
+def read_document(
+    stream: io.BufferedReader,
+    name: str,
+    text_format: TextFormat,
+    encoding: str | None,
+    max_characters: int = MAX_TEXT_CHARACTERS,
+) -> DocumentFile:
     """Read a document to its end, with its line ends as they are."""
     has_mark = stream.peek().startswith(_BYTE_ORDER_MARKS)
     text = io.StringIO(newline="")
     for chunk in decode_stream(stream, name, encoding):
         text.write(chunk)
-        if text.tell() > MAX_TEXT_CHARACTERS:
-            raise InputError(f"{name} has over {MAX_TEXT_CHARACTERS:,} characters; divide it into smaller documents")
+        if text.tell() > max_characters:
+            raise InputError(f"{name} has over {max_characters:,} characters; divide it into smaller documents")
     return DocumentFile(text.getvalue(), text_format, has_mark)
 
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
 
-from edgenmt.runtime.documents.excerpt import Excerpt, MalformedError
+from edgenmt.runtime.documents.excerpt import CODE, Excerpt, MalformedError
 from edgenmt.runtime.documents.formats import FORMATS
+from edgenmt.runtime.documents.html import clean_html
 from edgenmt.runtime.documents.passage import Edit, Languages, Passage, apply_edits
 from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.options import ON_PROGRESS, Deadline, DecodingOptions, TextFormat
@@ -28,18 +29,32 @@ def translate_documents(
     first_number: int = 1,
 ) -> list[Translation]:
     """Return one translation for each document. All are read first, so a malformed one wastes no work."""
-    module, _, function = FORMATS[options.format].reader.partition(".")
-    find_edits = getattr(import_module(f"{__package__}.{module}"), function)
     edits: list[list[Edit]] = []
     for number, document in enumerate(documents, first_number):
         try:
-            edits.append(list(deadline.watch(find_edits(Excerpt.of(document, deadline), languages))))
+            edits.append(_find_edits(document, options.format, languages, deadline))
         except MalformedError as error:
             is_alone = len(documents) == first_number == 1
             raise InputError(str(error) if is_alone else f"text {number}, {error}") from None
     passages = [passage for listed in edits for edit in listed for passage in edit.passages]
     _translate_passages(translate, passages, options, deadline)
     return [_join(document, listed, deadline) for document, listed in zip(documents, edits, strict=True)]
+
+
+def document_prose(document: str, text_format: TextFormat, deadline: Deadline) -> str:
+    """Return the text of a document that would be translated, without its markup, for detecting its language."""
+    if text_format == "text":
+        return document
+    if text_format == "html":
+        return clean_html(document, deadline).text
+    edits = _find_edits(document, text_format, Languages("und", "und"), deadline)
+    return "\n".join(CODE.sub(" ", passage.source.text) for edit in edits for passage in edit.passages)
+
+
+def _find_edits(document: str, text_format: TextFormat, languages: Languages, deadline: Deadline) -> list[Edit]:
+    module, _, function = FORMATS[text_format].reader.partition(".")
+    find = getattr(import_module(f"{__package__}.{module}"), function)
+    return list(deadline.watch(find(Excerpt.of(document, deadline), languages)))
 
 
 def _translate_passages(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import py3langid
 
-from edgenmt.runtime.documents.html import clean_html
+from edgenmt.runtime.documents.translate import document_prose
 from edgenmt.runtime.languages import primary_language
 from edgenmt.runtime.options import Deadline, TextFormat
 from edgenmt.runtime.text.words import WORD
@@ -94,11 +94,9 @@ class LanguageDetector:
 
 
 def _prose(texts: Sequence[str], text_format: TextFormat) -> Sequence[str]:
-    """Return the texts without the parts of a page that are not translated, such as scripts and code."""
-    if text_format != "html":
-        return texts
+    """Return the texts without the parts of a document that are not translated, such as scripts and code."""
     deadline = Deadline(None)
-    return [clean_html(text, deadline).text for text in deadline.watch(texts)]
+    return [document_prose(text, text_format, deadline) for text in deadline.watch(texts)]
 
 
 def _sample(text: str) -> str:

@@ -4,10 +4,12 @@ import asyncio
 import json
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
+from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.formparsers import MultiPartException
 from starlette.requests import Request
@@ -22,6 +24,13 @@ _MULTIPART_CHUNK_BYTES = 4096
 _MAX_DISCARDED_BYTES = 64_000_000
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
 _LIST_NAME = re.compile(r"q\[\d*\]")
+
+
+class Upload(NamedTuple):
+    """The `file` of a multipart form."""
+
+    name: str
+    content: bytes
 
 
 async def read_fields(request: Request, max_bytes: int) -> dict[str, object]:
@@ -102,19 +111,34 @@ async def _multipart(request: Request, body: bytes) -> dict[str, object]:
     if b"--%s--" % boundary not in body:  # the parser would drop an unfinished part
         raise malformed
     try:
-        body.decode()  # the parser would fall back on Latin-1 without a word
         async with Request(request.scope, replay).form(max_fields=_MAX_FIELDS, max_part_size=len(body)) as form:
-            pairs = form.multi_items()
-            return _gather(
-                [(name, item if isinstance(item, str) else (await item.read()).decode()) for name, item in pairs]
-            )
+            pairs = [(name, await _form_value(name, item)) for name, item in form.multi_items()]
     except UnicodeError:
         raise _not_utf8() from None
     except (HTTPException, MultiPartException, FormParserError):
         raise malformed from None
+    uploads = [value for _, value in pairs if isinstance(value, Upload)]
+    if len(uploads) > 1:
+        raise InputError("the form has several files; send each in a request of its own")
+    # Outside the file, the parser falls back on Latin-1 without a word.
+    if _invalid_bytes(body) > sum(_invalid_bytes(upload.content) for upload in uploads):
+        raise _not_utf8()
+    return _gather(pairs)
 
 
-def _gather(pairs: Iterable[tuple[str, str]]) -> dict[str, object]:
+async def _form_value(name: str, item: str | UploadFile) -> str | Upload:
+    if isinstance(item, str):
+        return item
+    content = await item.read()
+    return Upload(item.filename or "", content) if name == "file" else content.decode()
+
+
+def _invalid_bytes(content: bytes) -> int:
+    """Count the bytes that are not UTF-8."""
+    return len(content) - len(content.decode(errors="ignore").encode())
+
+
+def _gather(pairs: Iterable[tuple[str, object]]) -> dict[str, object]:
     """Turn a form's name-value pairs into fields. `q` becomes a list if it is repeated or written `q[]`."""
     fields: dict[str, object] = {}
     texts = []

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from edgenmt.runtime.apps.server.detection import Guess
+from edgenmt.runtime.apps.server.files import SUFFIXES
 from edgenmt.runtime.apps.server.models import Models
 from edgenmt.runtime.apps.server.settings import ServerSettings
-from edgenmt.runtime.assembly import alternatives
+from edgenmt.runtime.assembly import alternatives, warning_offset
+from edgenmt.runtime.documents.excerpt import LineCounter
+from edgenmt.runtime.documents.files import DocumentFile
 from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.languages import language_name
 from edgenmt.runtime.options import Options, TextFormat
@@ -41,6 +44,10 @@ class Query:
         is_list = isinstance(fields["q"], list)
         return cls(texts, is_list, source, target, "html" if kind == "html" else "text", _alternatives(fields))
 
+    @classmethod
+    def for_file(cls, fields: Mapping[str, object], file: DocumentFile) -> "Query":
+        return cls([file.text], False, _language(fields, "source"), _language(fields, "target"), file.format, 0)
+
     def options(self, beam_size: int) -> Options:
         wanted = self.alternatives + 1
         return Options(format=self.format, beam_size=max(beam_size, wanted), num_hypotheses=wanted)
@@ -57,6 +64,17 @@ class Query:
         columns["confidence"] = [round(result.confidence, 3) for result in results]
         columns["warnings"] = [list(map(_warning_fields, result.warnings)) for result in results]
         return {name: column if self.is_list else column[0] for name, column in columns.items()}
+
+    def file_reply(self, results: Sequence[Translation], detected: Sequence[Guess] | None) -> dict[str, object]:
+        """Return the fields of the reply about a file, other than its address. Each warning has its line."""
+        [result] = results
+        lines = LineCounter(self.texts[0])
+        fields = self.reply(results, detected)
+        del fields["translatedText"]
+        fields["warnings"] = [
+            _warning_fields(each) | {"line": lines.line_of(warning_offset(result, each))} for each in result.warnings
+        ]
+        return fields
 
 
 def parse_texts(fields: Mapping[str, object]) -> list[str]:
@@ -96,8 +114,8 @@ def settings_reply(models: Models, settings: ServerSettings) -> dict[str, object
         "charLimit": settings.max_body_bytes // _BYTES_PER_CHARACTER,
         "frontendTimeout": _TYPING_PAUSE_MILLISECONDS,
         "suggestions": False,
-        "filesTranslation": False,
-        "supportedFilesFormat": [],
+        "filesTranslation": True,
+        "supportedFilesFormat": list(SUFFIXES),
         "language": {"source": _language_fields(source), "target": _language_fields(target)},
     }
 

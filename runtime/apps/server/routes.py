@@ -6,6 +6,7 @@ import logging
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
+from urllib.parse import quote
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -17,6 +18,7 @@ from starlette.routing import Route
 
 from edgenmt.runtime.apps.server.access import require_key, require_origin
 from edgenmt.runtime.apps.server.fields import read_fields
+from edgenmt.runtime.apps.server.files import Downloads, read_upload
 from edgenmt.runtime.apps.server.models import Models
 from edgenmt.runtime.apps.server.page import PAGE_HEADERS, page_fields, page_files
 from edgenmt.runtime.apps.server.protocol import Query, detect_reply, languages_reply, parse_texts, settings_reply
@@ -28,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 # A reply to more characters than this is written on a thread, so that the event loop goes on.
 _QUICK_REPLY_CHARACTERS = 2000
+_DOWNLOAD_HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
 
 _Endpoint = Callable[[Request], Awaitable[Response]]
 _Handler = Callable[[Mapping[str, object]], Awaitable[Response]]
@@ -37,6 +40,7 @@ def make_app(models: Models, service: TranslationService, settings: ServerSettin
     api = _Api(service, settings, settings.host if is_loopback else None)
     endpoints: list[tuple[str, _Endpoint, list[str]]] = [
         ("/translate", partial(api.answer, api.translate), ["POST"]),
+        ("/translate_file", api.answer_file, ["POST"]),
         ("/detect", partial(api.answer, api.detect), ["POST"]),
         ("/languages", _static(_encode(languages_reply(models))), ["GET", "POST"]),
         ("/frontend/settings", _static(_encode(settings_reply(models, settings))), ["GET"]),
@@ -44,6 +48,7 @@ def make_app(models: Models, service: TranslationService, settings: ServerSettin
     ]
     # A trailing slash is served directly, since few clients follow a 307 redirect.
     routes = [Route(path + end, answer, methods=methods) for end in ("", "/") for path, answer, methods in endpoints]
+    routes.append(Route("/download_file/{token}", api.download))
     routes.append(Route("/page/translate", partial(api.answer, api.translate_for_page), methods=["POST"]))
     routes += [Route(file.path, _static(file.content, file.media_type, PAGE_HEADERS)) for file in page_files()]
     cors = Middleware(CORSMiddleware, settings.allowed_origins, allow_methods=["GET", "POST"], allow_headers=["*"])
@@ -61,6 +66,7 @@ class _Api:
         self._service = service
         self._settings = settings
         self._own_host = own_host
+        self._downloads = Downloads()
 
     async def answer(self, handler: _Handler, request: Request) -> Response:
         try:
@@ -91,6 +97,26 @@ class _Api:
         if len(query.texts) + sum(map(len, query.texts)) <= _QUICK_REPLY_CHARACTERS:
             return _json(query.reply(*answer))
         return await asyncio.to_thread(lambda: _json(query.reply(*answer)))
+
+    async def answer_file(self, request: Request) -> Response:
+        return await self.answer(partial(self._translate_file, f"{request.base_url}download_file/"), request)
+
+    async def _translate_file(self, address: str, fields: Mapping[str, object]) -> Response:
+        upload = await asyncio.to_thread(read_upload, fields, self._settings.max_body_bytes)
+        query = Query.for_file(fields, upload.file)
+        answer = await self._service.translate(query, query.options(self._settings.beam_size))
+        reply = await asyncio.to_thread(query.file_reply, *answer)
+        token = self._downloads.add(upload.translated_name(query.target), upload.file.encode(answer.results[0].text))
+        return _json({"translatedFileUrl": address + token} | reply)
+
+    async def download(self, request: Request) -> Response:
+        """Send a translated file as an attachment, so that a browser never runs it as a page of this server."""
+        try:
+            file = self._downloads.fetch(request.path_params["token"])
+        except HTTPException as error:
+            return _error(error.detail, error.status_code)
+        disposition = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}"}
+        return Response(file.content, media_type="application/octet-stream", headers=disposition | _DOWNLOAD_HEADERS)
 
     async def translate_for_page(self, fields: Mapping[str, object]) -> Response:
         query = Query.parse(fields)

@@ -8,7 +8,21 @@ from hypothesis import strategies as st
 
 KEPT = "Un gato fijo"  # stands wherever text must not be translated
 
-_WORDS = ["el gato", "El gato", "come pan", "y", "duerme.", "¿Dónde?", "niño,", "3,5", "日本", "😀", "R&D", '"sí"', "d'Or"]
+_WORDS = [
+    "el gato",
+    "El gato",
+    "come pan",
+    "y",
+    "duerme.",
+    "¿Dónde?",
+    "niño,",
+    "3,5",
+    "日本",
+    "😀",
+    "R&D",
+    '"sí"',
+    "d'Or",
+]
 _SIGNS = ["<", ">", "&", "\\", "*", "_", "[", "]", "-", "#", "|", "!", "1."]
 
 
@@ -187,7 +201,10 @@ def xliff_files(draw, is_complete):
 
 _ICU_TEXT = prose(lambda text: text.replace("'", "''"), ["{name}", "'{'"], signs=["&", "\\", "#", "|"])
 _MESSAGES = prose(markup=["{{name}}", "$t(gato)", "%s", "\n"], wrappers=["<b>§</b>"]) | filled(
-    ["{n, plural, =0 {§} one {# §} other {# gatos}}", "El gato {g, select, gato {§} other {{n,plural,other{§}}}} come."],
+    [
+        "{n, plural, =0 {§} one {# §} other {# gatos}}",
+        "El gato {g, select, gato {§} other {{n,plural,other{§}}}} come.",
+    ],
     _ICU_TEXT,
     _ICU_TEXT,
 )

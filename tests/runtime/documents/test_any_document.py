@@ -1,6 +1,5 @@
 """Properties of translating a generated document of each format."""
 
-import os
 import random
 
 import pytest
@@ -21,10 +20,21 @@ FORMATS = {
     "json": (generated.JSON, readers.read_json),
 }
 COMPLETE = {"po": saved(generated.po_files(is_complete=True)), "xliff": saved(generated.xliff_files(is_complete=True))}
-SYNTAX = [*"<>&\"'\\{}[]()*_`#|%!~-=: \t\n\r\x01\u2028é日😀", "-->", "\n\n", "</b>", "<b>", "&amp;", "\\N", "]]>", "1. ", "%s"]
+SYNTAX = [
+    *"<>&\"'\\{}[]()*_`#|%!~-=: \t\n\r\x01\u2028é日😀",
+    "-->",
+    "\n\n",
+    "</b>",
+    "<b>",
+    "&amp;",
+    "\\N",
+    "]]>",
+    "1. ",
+    "%s",
+]
 NOISE = st.lists(st.sampled_from([*SYNTAX, "cat", " cat "]), min_size=1, max_size=6).map("".join).filter(str.strip)
 
-few = settings(max_examples=int(os.environ.get("N", 30)))
+few = settings(max_examples=30)
 each_format = pytest.mark.parametrize("text_format", FORMATS)
 
 
