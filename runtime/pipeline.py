@@ -17,11 +17,11 @@ from edgenmt.runtime.errors import InputError
 from edgenmt.runtime.options import Deadline, DecodingOptions
 from edgenmt.runtime.results import ScoringResult, Translation
 from edgenmt.runtime.search.batching import SearchRequest, TokenTranslator
+from edgenmt.runtime.search.coverage import uncovered_runs
 from edgenmt.runtime.search.state import TokenHypothesis
 from edgenmt.runtime.text.glossary import Glossary
 from edgenmt.runtime.text.prefix import after_prefix, share_prefix, starts_with
 from edgenmt.runtime.text.segment import Segmenter, SourceSegment, find_sentences
-from edgenmt.runtime.text.words import UNSPACED
 
 _RETRY_NGRAM_SIZE = 3
 # When to retry a sentence in halves. Chosen on the TED and Multi30k dev sets.
@@ -262,17 +262,10 @@ class Pipeline(TextPipeline):
             return False
         if source.emoji_breaks:
             return True
-        return len(source.sentence.ids) >= _LONG_SENTENCE and self._longest_skip(source, best) >= _SKIPPED_WORDS
-
-    def _longest_skip(self, source: SourceSegment, hypothesis: TokenHypothesis) -> int:
-        """Return the length of the longest run of source words that were no target token's most attended word."""
-        attended = set(hypothesis.attended())
-        is_covered: list[bool] = []  # by word
-        for position, surface in enumerate(self._source_vocabulary.surfaces(source.sentence.tokens)):
-            if not is_covered or surface.startswith(" ") or UNSPACED.match(surface):
-                is_covered.append(False)
-            is_covered[-1] |= position in attended
-        return max(map(len, bytes(is_covered).split(b"\1")))
+        if len(source.sentence.ids) < _LONG_SENTENCE:
+            return False
+        runs = uncovered_runs(self._source_vocabulary.surfaces(source.sentence.tokens), best)
+        return any(len(run) >= _SKIPPED_WORDS for run in runs)
 
 
 def _parts_are_better(parts: Sequence[TranslatedSegment], whole: TranslatedSegment) -> bool:

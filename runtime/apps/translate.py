@@ -106,7 +106,9 @@ def translate_document(
             _draw(translator, [document.text], [result], options, maps)
         lines = LineCounter(document.text)
         for warning in result.warnings:
-            logger.warning(f"line {lines.line_of(warning_offset(result, warning)):,}: {warning.code}: {warning.message}")
+            logger.warning(
+                f"line {lines.line_of(warning_offset(result, warning)):,}: {warning.code}: {warning.message}"
+            )
         if not result.segments:
             is_bilingual = document.format in ("po", "xliff")
             logger.warning(f"{name} has no text to translate{'; only empty targets are filled' * is_bilingual}")

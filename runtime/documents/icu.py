@@ -54,7 +54,7 @@ def _parse_branch(message: str, start: int, counted: str, depth: int) -> Branch:
     if depth > _DEEPEST:
         raise IcuSyntaxError
     syntax: list[Replacement] = []
-    choices = []
+    choices: list[Choice] = []
     position = start
     while token := _SYNTAX.search(message, position):
         position = token.end()

@@ -162,7 +162,7 @@ def find_edits(document: Excerpt, languages: Languages) -> Iterator[Edit]:
         # XLIFF 2 requires the language wherever there is a target.
         if not first.languages.target and (known_language(languages.target) or not first.is_version_1):
             tag = holder.start_tag_with({first.language_attributes[1]: languages.target})
-            edits += [Edit.constant(*holder.tag.span(), tag)] * (holder is not first.element)
+            edits += [Edit.constant(holder.tag.start(), holder.tag.end(), tag)] * (holder is not first.element)
         edits += [edit for unit, passage in filled for edit in _fill(document, unit, passage)]
     return iter(sorted(edits, key=lambda edit: edit.start))
 

@@ -30,7 +30,7 @@ _NOT_TEXT = {
 }
 _NOT_ASCII = re.compile(rb"[\0\x80-\xff]")  # NUL is half of most characters in UTF-16
 _XML_DECLARATION = re.compile(rb"\s*<\?xml[^>]*encoding[^>]*>")
-_PO_DECLARATION = re.compile(rb'^"Content-Type: text/plain; *charset=([\w-]+)', re.MULTILINE)
+_PO_DECLARATION = re.compile(rb'(?:^"|^msgstr "|\\n)Content-Type: text/plain; *charset=([\w-]+)', re.MULTILINE)
 _CERTAIN_ENCODINGS = ("utf-8", "UTF-8-SIG", "UTF-16", "UTF-32")  # valid UTF-8, or a byte order mark
 # chardet scores a few words almost alike in all Latin code pages, so the most common one wins a near tie.
 _PRIOR = {"Windows-1252": 0.02}

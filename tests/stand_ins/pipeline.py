@@ -1,6 +1,7 @@
 """A stand-in for the text pipeline. It finds sentences as the real one does, and a function takes the model's place."""
 
 import html
+import re
 
 from edgenmt.runtime import Hypothesis, Segment
 from edgenmt.runtime.assembly import TranslatedSegment, join_segments
@@ -22,9 +23,11 @@ class StandInPipeline:
         def rewrite(sentence, is_html):
             if not is_html:  # in HTML, the real pipeline keeps the tags nested, and escapes what the model writes
                 sentence = reorder(sentence)
+            parts = re.split("(<code>.*?</code>)", sentence) if is_html else [sentence]  # the model never sees code
             for term, translation in dict(terms).items():
-                sentence = sentence.replace(term, html.escape(translation) if is_html else translation)
-            return sentence
+                written = html.escape(translation) if is_html else translation
+                parts[::2] = [part.replace(term, written) for part in parts[::2]]
+            return "".join(parts)
 
         def translate(texts, options, deadline):
             is_html = options.format == "html"

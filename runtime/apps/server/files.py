@@ -45,7 +45,7 @@ def read_upload(fields: Mapping[str, object], max_characters: int) -> UploadedDo
         raise InputError(f"file format not supported; send a file that ends in one of {', '.join(SUFFIXES)}")
     if not isinstance(encoding := fields.get("encoding", ""), str):
         raise InputError("encoding is not a string; give a name such as utf-8 or cp1252")
-    stream = io.BufferedReader(io.BytesIO(upload.content))
+    stream: io.BufferedReader = io.BufferedReader(io.BytesIO(upload.content))
     # The name is the user's text, and a guessed encoding is logged.
     return UploadedDocument(name, read_document(stream, "the file", text_format, encoding or None, max_characters))
 

@@ -9,7 +9,9 @@ from starlette.exceptions import HTTPException
 from edgenmt.runtime.apps.server.files import Downloads
 from tests.runtime.apps.server.process import PAIR
 
-CUES = "1\r\n00:00:01,000 --> 00:00:02,000\r\nEl niño ve\r\nel libro.\r\n\r\n2\r\n00:00:03,000 --> 00:00:04,000\r\n{}\r\n"
+CUES = (
+    "1\r\n00:00:01,000 --> 00:00:02,000\r\nEl niño ve\r\nel libro.\r\n\r\n2\r\n00:00:03,000 --> 00:00:04,000\r\n{}\r\n"
+)
 SUBTITLES = CUES.format("Un perro quiere agua.")
 TRANSLATED = CUES.replace("El niño ve\r\nel libro.", "The boy sees the book.").format("A dog wants water.")
 
