@@ -14,6 +14,7 @@ from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.documents.html import escape_strays
 from edgenmt.runtime.options import Deadline, DecodingOptions, TextFormat
 from edgenmt.runtime.results import Hypothesis, Segment, Translation, TranslationWarning
+from edgenmt.runtime.search.coverage import has_omission
 from edgenmt.runtime.search.state import TokenHypothesis
 from edgenmt.runtime.text.prefix import Prefix, mask_target
 from edgenmt.runtime.text.protect.punctuation import lost_kinds
@@ -38,7 +39,7 @@ class TranslatedSegment(NamedTuple):
     missed_spans: int = 0  # placeholders that the model did not write exactly once
     repeated: bool = False
     lost_marks: Collection[str] = ()  # the kinds of structural marks that the model dropped or added
-    omitted_words: int = 0
+    has_omission: bool = False
     unknown_words: Sequence[tuple[int, int]] = ()  # offsets into the text as typed
     is_wrong_language: bool = False
     is_label: bool = False
@@ -73,10 +74,12 @@ class Assembler:
             others = [self._detokenize(source, other, options)[0] for other in found[1 : options.num_hypotheses]]
             length = len(found[0].ids) + (not found[0].truncated)
             confidence = min(1.0, math.exp(best.score * length ** (options.length_penalty - 1)))
+            is_whole = bool(best.text) and not best.truncated  # otherwise it has a warning already
+            omitted = is_whole and has_omission(self._source_vocabulary.surfaces(source.sentence.tokens), found[0])
         else:
             attention = np.zeros((0, 0), np.float32) if options.return_attention else None
             best = Hypothesis(text=source.fixed_translation, tokens=[], score=0.0, truncated=False, attention=attention)
-            others, missed_spans, repeated = [], 0, False
+            others, missed_spans, repeated, omitted = [], 0, False, False
             confidence = 1.0
         segment = Segment(
             start=source.parent.clean.typed_offset(source.start),
@@ -90,7 +93,6 @@ class Assembler:
         is_ambiguous = bool(source.masking and source.masking.has_ambiguous_number)
         typed = source.parent.clean.typed_offset
         unknown = [(typed(start), typed(end)) for start, end in source.unknown_words]
-        omitted = 0
         faults = missed_spans, repeated, lost_marks, omitted
         return TranslatedSegment(
             segment, is_ambiguous, *faults, unknown, source.is_wrong_language, source.takes_no_full_stop
@@ -246,7 +248,7 @@ def _warnings(result: TranslatedSegment, sentence: str) -> Iterator[tuple[str, s
             "wrong_language",
             f"{sentence} does not seem to be in the model's source language; check the model's direction",
         )
-    if result.omitted_words:
+    if result.has_omission:
         yield "omission", f"the model seems to have left out words of {sentence}; check it"
     # A label that is cut back to one word has lost only copies of that word.
     if result.repeated and not (result.is_label and len(best.text.split()) == 1):

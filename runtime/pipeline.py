@@ -103,7 +103,7 @@ class Pipeline(TextPipeline):
             for text, glossary in zip(texts, glossaries or repeat(self._glossary), strict=False)
         ]
         translated = iter(self._translate_with_retries(list(chain.from_iterable(by_text)), options, deadline))
-        results = [list(islice(translated, len(segments))) for segments in by_text]
+        results = [list(islice(translated, len(segments))) for segments in deadline.watch(by_text)]
         if prefixes:
             self._force_prefixes(prefixes, by_text, results, options, deadline)
         joined = [

@@ -33,7 +33,7 @@ from edgenmt.runtime.text.protect.spans import LINE_ENDS, Masking, Placeholder, 
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
 from edgenmt.runtime.text.tokenizer import NO_TOKENS, Sentence, Tokenizer
 from edgenmt.runtime.text.truecase import Truecaser
-from edgenmt.runtime.text.words import UNSPACED, is_spaced_letter
+from edgenmt.runtime.text.words import LETTER, UNSPACED, is_spaced_letter
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +45,7 @@ _LONGEST_LABEL = 3  # words
 _FOREIGN_RATIO = 2  # a sentence is in another script if that has this many times the letters of the model's own
 _CLAUSE_MARKS = {",": ",", ";": ";", ":": ":", "，": ",", "、": ",", "；": ";", "：": ":"}
 _CLAUSE_BREAKS = re.compile(r"[;:]\s|[；：]"), re.compile(r",\s|[，、]"), re.compile(r"\s")  # the strongest first
+_LETTER = re.compile(LETTER)
 _LINE = re.compile(f"[^{LINE_ENDS}]+")
 _LIST_MARKER = re.compile(r" *\d{1,3}[.)] +")
 # A line with none of these before its end is one sentence, and skips the splitter.
@@ -267,7 +268,7 @@ class Segmenter:
         """
         parent.deadline.check()
         start, end = _trim(parent.blanked, start, end)
-        if start == end:
+        if not (_LETTER.search(parent.blanked, start, end) or parent.span_indexes(start, end)):
             return
         if not parent.is_plain and not _is_too_large(parent, start, end) and keeps_marks(parent.blanked[start:end]):
             if colon := heading_end(parent.blanked, start, end):

@@ -8,6 +8,8 @@ from edgenmt.toolkit.data.corpus import Pair
 from tests.end_to_end.test_cli import assert_one_line_error, edgenmt
 from tests.tiny_models import PAIRS, ROOT, TINY_BUNDLE, write_corpus
 
+PANEL = ROOT / "examples" / "control-panel"
+
 
 def read_pairs(path):
     return [Pair(row["es"], row["en"]) for row in map(json.loads, path.read_text(encoding="utf-8").splitlines())]
@@ -54,7 +56,7 @@ def test_a_teachers_failures_are_not_taught(models, tmp_path):
         (["--src", "a.es", "--out", "x.jsonl"], "--monolingual"),
         (["--monolingual", "a.es", "--out", "x.tsv"], "ends in .jsonl"),
         (["--monolingual", "a.es", "--out", "x.jsonl"], "cannot read a.es"),
-        (["--src", "a.en", "--tgt", "a.es", "--out", "x.jsonl"], "a.en is named as en"),
+        (["--src", PANEL / "test.en", "--tgt", PANEL / "test.es", "--out", "x.jsonl"], "test.en is named as en"),
         (["--corpus", "x.jsonl", "--out", "x.jsonl"], "is an input"),
         (["--monolingual", ROOT / "LICENSE", "--out", "x.jsonl", "--prefix", "go:"], "leave out --prefix"),
     ],

@@ -97,7 +97,9 @@ def test_a_killed_and_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_p
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, two_gpus])])
 def test_two_processes_make_the_updates_of_one_and_write_one_checkpoint(tmp_path, device):
     # 72 pairs make batches of 71, which divides unevenly, and of 1, which leaves a process with nothing.
-    config = configure(tmp_path, arch="char", max_steps=6, batch_sentences=71, dropout=0, device=device)
+    config = configure(
+        tmp_path, arch="char", max_steps=6, batch_sentences=71, dropout=0, device=device, precision="fp32"
+    )
     train(gather_settings({"out": tmp_path / "one"}, config))
     train(gather_settings({"out": tmp_path / "start", "max_steps": 1, "learning_rate": 1e-12}, config))
     with started(*torchrun(), "train", "--config", config, "--out", tmp_path / "two") as process:

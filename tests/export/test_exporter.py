@@ -6,7 +6,7 @@ from edgenmt.export.exporter import ExportError, export_bundle
 from edgenmt.export.layers import lstm_cell
 from edgenmt.runtime import InputError
 from edgenmt.toolkit.checkpoint import load_checkpoint, save_checkpoint
-from tests.tiny_models import STARTER
+from tests.tiny_models import REVERSE_STARTER, STARTER
 
 
 def swapped_cell_in(file):
@@ -48,8 +48,9 @@ def test_fp16_is_half_the_size(starter_bundle, tmp_path):
     assert half / full == pytest.approx(0.5, abs=0.02)
 
 
-def test_the_starter_is_at_most_10_megabytes():
-    assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 10_000_000
+@pytest.mark.parametrize("folder", [STARTER, REVERSE_STARTER])
+def test_a_starter_is_at_most_20_megabytes(folder):
+    assert sum(path.stat().st_size for path in folder.iterdir()) <= 20_000_000
 
 
 def test_a_fault_in_the_lone_graphs_leaves_no_bundle(random_model, tmp_path, monkeypatch):

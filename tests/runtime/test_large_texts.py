@@ -136,3 +136,9 @@ def test_a_timeout_interrupts_a_pattern_search_that_never_matches(monkeypatch, u
 def test_a_timeout_is_raised_for_input_that_hardly_reaches_the_model(starter, texts):
     with pytest.raises(TranslationTimeoutError):
         starter.translate_batch(texts, timeout=0.01)
+
+
+@pytest.mark.parametrize("mark", ["—", "— ", "…", "..."])
+def test_a_long_row_of_marks_before_a_sentence_is_kept(starter, mark):
+    row = mark * 2000
+    assert starter.translate(f"{row}Tengo un perro.") == f"{row}I have a dog."

@@ -46,8 +46,8 @@ def test_spans_terms_and_tags_survive_both_models(chain):
 
 
 def test_the_warnings_of_both_models_are_kept(chain):
-    text = "Gracias. Quiero comprar un zurriburri para mi hermano mayor."
-    [result] = chain.translate_batch([text], max_decoding_length=4)
+    text = "Gracias.\nQuiero comprar un zurriburri para mi hermano mayor."
+    [result] = chain.translate_batch([text], max_decoding_length=1)
     [unknown] = [each for each in result.warnings if each.code == "unknown_word" and each.start is not None]
     assert (text[unknown.start : unknown.end], unknown.segment) == ("zurriburri", 1)
     truncated = [each.message.startswith("in the pivot") for each in result.warnings if each.code == "truncated"]

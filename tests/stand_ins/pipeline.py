@@ -11,6 +11,8 @@ from edgenmt.runtime.documents.translate import translate_documents
 from edgenmt.runtime.options import Deadline, DecodingOptions
 from edgenmt.runtime.text.segment import MAX_SOURCE_TOKENS, Segmenter
 
+HIDDEN = re.compile('(<code>.*?</code>|<[a-z](?:"[^"]*"|[^>"])*>)')  # the model never sees code or tags
+
 
 class StandInPipeline:
     def __init__(self, folder):
@@ -23,7 +25,7 @@ class StandInPipeline:
         def rewrite(sentence, is_html):
             if not is_html:  # in HTML, the real pipeline keeps the tags nested, and escapes what the model writes
                 sentence = reorder(sentence)
-            parts = re.split("(<code>.*?</code>)", sentence) if is_html else [sentence]  # the model never sees code
+            parts = HIDDEN.split(sentence) if is_html else [sentence]
             for term, translation in dict(terms).items():
                 written = html.escape(translation) if is_html else translation
                 parts[::2] = [part.replace(term, written) for part in parts[::2]]

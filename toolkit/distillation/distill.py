@@ -52,8 +52,7 @@ def check_paths(settings: TrainingSettings, monolingual: Sequence[Path]) -> None
 def wanted_languages(settings: TrainingSettings, monolingual: Sequence[Path]) -> tuple[str | None, str | None]:
     """Return the languages that the flags give, or else those of file names such as `train.en`."""
     source, target = (
-        language_from_suffix(path) if path else None
-        for path in (settings.src or [*monolingual, None][0], settings.tgt)
+        language_from_suffix(path) if path else None for path in (settings.src or [*monolingual, None][0], settings.tgt)
     )
     return settings.src_lang or source, settings.tgt_lang or target
 

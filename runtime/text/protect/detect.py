@@ -74,7 +74,7 @@ class SpanDetector:
                 span.kind = "mark"
         _pair_markup(text, spans, deadline)
         spans = [span for span in deadline.watch(spans) if not self._is_prose(text, classes, span)]
-        return list(deadline.watch(self._with_names(text, spans, deadline))) if self.lexicon else spans
+        return _join_names(text, deadline.watch(self._with_names(text, spans, deadline))) if self.lexicon else spans
 
     def _is_prose(self, text: str, classes: str, span: Span) -> bool:
         """Tell whether the model can read a mark itself: a slash between words, or square brackets as round ones."""
@@ -225,6 +225,19 @@ def _belong_together(text: str, classes: str, first: Span, second: Span) -> bool
 
 def _is_operator(character: str) -> bool:
     return character == "/" or unicodedata.category(character) in ("Sm", "Pd")
+
+
+def _join_names(text: str, spans: Iterable[Span]) -> list[Span]:
+    """Join the parts of a name such as Jan-Łukasz, of which one has letters that the model does not know."""
+    joined: list[Span] = []
+    for span in spans:
+        last = joined[-1] if joined else span
+        is_linked = span.start - last.end == 1 and text[last.end] in NAME_LINKS
+        if is_linked and {last.kind, span.kind} == {"name", "foreign"}:
+            last.end, last.kind = span.end, "foreign"
+        else:
+            joined.append(span)
+    return joined
 
 
 def _join_lists(text: str, spans: Iterable[Span]) -> Iterator[Span]:

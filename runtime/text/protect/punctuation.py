@@ -20,7 +20,7 @@ _OPENING = '(["“„«'
 _CLOSING = ')]"”“»'
 _HEADING = re.compile(r"[^\W\d_][\w'’-]*(?: +[\w'’-]+){0,2} *(?=: +\S)")
 _LABEL_END = re.compile(r"[\w'’-]+(?: +[\w'’-]+){0,2} *(:|\.{3}|…)")
-_LEAD = re.compile(r"(?:—|\.{3}|…) *")
+_LEAD = re.compile(r"(?:(?:—|\.{3}|…) *)+")
 
 
 def may_have_marks(text: str) -> bool:

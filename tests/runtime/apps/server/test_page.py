@@ -230,6 +230,6 @@ def test_a_proxys_error_page_is_put_in_words_and_tried_again(page, two_way, path
 def test_a_pivoted_translation_is_shown_without_attention(page, pivoting):
     open_page(page, pivoting)
     expect_translation(page)
-    page.get_by_label("Model").select_option(label="Spanish to German")
+    page.get_by_label("Model", exact=True).select_option(label="Spanish to German")
     expect_translation(page, pivoting.translate(SENTENCE, target="de").json["translatedText"])
     expect(page.locator("#attention")).to_be_hidden()

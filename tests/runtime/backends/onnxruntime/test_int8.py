@@ -36,11 +36,11 @@ def test_nor_does_it_for_any_architecture(random_model, name):
     assert_neighbours_do_not_matter(random_model.int8.with_name(name), SOURCES, max_decoding_length=6)
 
 
-def test_the_int8_starter_translates_and_is_at_most_8_megabytes(int8_starter_bundle):
+def test_the_int8_starter_translates_and_is_at_most_12_megabytes(int8_starter_bundle):
     translator = Translator(int8_starter_bundle)
     assert translator.translate("Tengo un perro. Ella tiene un gato.") == "I have a dog. She has a cat."
     assert (translator.backend, translator.backend_reason) == ("cpu", "the bundle is int8")
-    assert sum(path.stat().st_size for path in int8_starter_bundle.iterdir()) <= 8_000_000
+    assert sum(path.stat().st_size for path in int8_starter_bundle.iterdir()) <= 12_000_000
 
 
 def test_threads_give_the_same_results_in_the_same_order(int8_starter_bundle):

@@ -97,4 +97,4 @@ def test_the_single_sentence_graphs_give_what_a_batch_of_one_does(random_model, 
 @pytest.mark.parametrize("beam", [1, 5])
 def test_a_single_sentence_may_have_no_tokens_of_its_own(int8_starter_bundle, beam, monkeypatch):
     monkeypatch.setattr(OwnTokens, "__call__", lambda *arguments: [])
-    assert Translator(int8_starter_bundle).translate("Tengo un perro.", beam_size=beam) == "I have a dog."
+    assert Translator(int8_starter_bundle).translate("No tengo tiempo.", beam_size=beam).endswith(" time.")

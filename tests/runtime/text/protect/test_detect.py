@@ -9,6 +9,7 @@ from edgenmt.runtime.text.characters import CharacterClasses
 from edgenmt.runtime.text.protect.detect import SpanDetector
 from edgenmt.runtime.text.protect.patterns import AmbiguousNumbers
 from edgenmt.runtime.text.truecase import Truecaser
+from tests.tiny_models import NAMING_BUNDLES, TINY_BUNDLE
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +43,7 @@ ONE_SPAN = {
         *("%s", "%2$d", "%.2f", "%(name)s", "%@", "%PATH%", "$HOME", ":name", "<nombre>", "<x id='1'/>"),
         *("{}", "{0:.2f}", "{ nombre }", "{{user.name}}", "${HOME}", "{n, plural, one {# día} other {# días}}"),
     ],
-    "foreign": ["東京", "Привет, мир", "서울", "مرحبا بك", "नमस्ते", "Łódź", "Straße", "Müller"],
+    "foreign": ["東京", "Привет, мир", "서울", "مرحبا بك", "नमस्ते", "Łódź", "Straße"],
     "mark": [":)", ":-D", "📦", "👩‍👩‍👧", "👍🏽", "🇪🇸", "❤️ 😀", "→", "&amp;", "\x07", "\u202e", "\ue000"],
     "tag": ["<b>", "</s>", '<a href="a>b" title="la casa">', "<!-- la casa -->", "[b]", "\x1b[1;32m", "</0>"],
     "break": ["<script>if (a<b) casa()</script>", "<br/>", "</p>", "\\n"],
@@ -71,13 +72,13 @@ def test_ordinary_words_are_left_to_the_model(detector, text):
     [
         ("Ein 20-jähriger Mann", ["20"]),
         ("En 1990, 5 personas", ["1990", "5"]),
-        ("Mira (http://a.es/b) hoy", ["(", "http://a.es/b", ")"]),
+        ("Mira (http://a.es/b) hoy", ["http://a.es/b"]),
         ("Mira.https://a.es/b", ["https://a.es/b"]),
         ("Hay 5 %(cosa)s", ["5", "%(cosa)s"]),
         ("Son 5 m.ruiz@a.es", ["5", "m.ruiz@a.es"]),
-        ("Tome 5 mg/día", ["5 mg", "/"]),
+        ("Tome 5 mg/día", ["5 mg"]),
         ("- 5 perros", ["-", "5"]),
-        ("ENTRADA/SALIDA", ["/"]),
+        ("ENTRADA/SALIDA", []),
         ("amigo東京y", ["東京"]),
     ],
 )
@@ -179,15 +180,21 @@ def test_confidence_is_the_weakest_sentences_whatever_the_length_penalty(transla
 @pytest.mark.parametrize(
     ("typed", "read"),
     [
-        ("el nino vive en boston", "el niño vive en Boston"),
-        ("el nino está en boston", "el nino está en Boston"),
-        ("EL NIÑO VIVE EN BOSTON", "El niño vive en Boston"),
-        ("Yo NO vivo en «Boston»", 'Yo no vivo en "Boston"'),
+        ("el nino ve londres", "el niño ve Londres"),
+        ("el nino ve londrés", "el nino ve londrés"),
+        ("EL NIÑO VE LONDRES", "El niño ve Londres"),
+        ("La mujer VE «Londres»", 'La mujer ve "￭ Londres ￭"'),
     ],
 )
-def test_the_model_reads_words_in_their_usual_case_and_spelling(translator, typed, read):
-    [segment] = translator.translate_batch([typed])[0].segments
-    assert "".join(segment.source_tokens).replace("▁", " ").strip() == read
+def test_a_word_model_reads_words_in_their_usual_case_and_spelling(typed, read):
+    [segment] = Translator(NAMING_BUNDLES["word"]).translate_batch([typed])[0].segments
+    assert " ".join(segment.source_tokens) == read
+
+
+@pytest.mark.parametrize("typed", ["el nino ve sal", "EL NIÑO VE SAL"])
+def test_so_does_a_subword_model_without_inline_casing(typed):
+    [segment] = Translator(TINY_BUNDLE).translate_batch([typed])[0].segments
+    assert "".join(segment.source_tokens) == "▁El▁niño▁ve▁sal"
 
 
 @pytest.mark.parametrize(("letters", "kind"), [("да", "f"), ("абвгдежзийклмнопрст", "u")])
