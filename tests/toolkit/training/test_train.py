@@ -208,7 +208,7 @@ def test_a_run_leaves_its_metrics_and_curves(tmp_path):
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_mixed_precision_follows_fp32(tmp_path, architecture, precision, device):
-    options = {"arch": architecture, "max_steps": 12, "hidden_size": 16, "device": device}
+    options = {"arch": architecture, "max_steps": 16, "hidden_size": 16, "device": device}
     start = run(tmp_path, **options | {"learning_rate": 1e-9, "max_steps": 1})
     full, mixed = run(tmp_path, **options), run(tmp_path, precision=precision, **options)
     assert mixed.perplexity != full.perplexity
