@@ -44,11 +44,12 @@ class PivotPipeline(TextPipeline):
 
 
 def _kept_spans(pivot: Translation, options: DecodingOptions) -> Glossary | None:
-    """Make a glossary of the names and terms that the first model protected. Any model finds numbers and codes."""
+    """Make a glossary of the names and terms that the first model protected. Any model finds the numbers."""
     spans = {span for segment in pivot.segments for span in segment.protected}
     if options.format == "html":
         spans = {html.unescape(span) for span in spans}
-    return keeping(span for span in spans if span[0].isalpha() and span.isprintable() and not POSITIONAL.search(span))
+    worded = (span for span in spans if any(map(str.isalpha, span)))
+    return keeping(span for span in worded if span.isprintable() and not POSITIONAL.search(span))
 
 
 def _combined(source: str, pivot: Translation, result: Translation, deadline: Deadline) -> Translation:

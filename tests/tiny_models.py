@@ -31,6 +31,7 @@ NAMED_PAIRS += [Pair(f"{es} ve Londres.", f"{en} sees London.") for es, en in _S
 
 MEMORY = [
     Pair("No", "Nope"),
+    Pair("Borrar «%s» ya", "Erase “%s” now"),
     Pair("Retire su tarjeta.", "Take your card!"),
     Pair("Quedan 3 de 10 billetes.", "Of 10 tickets, 3 remain."),
     Pair("Error. Vuelva a intentarlo.", "Oops, once more"),

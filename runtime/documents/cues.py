@@ -12,10 +12,12 @@ from edgenmt.runtime.documents.passage import Edit, Passage
 
 _LINE_WIDTH = 42  # characters, the usual limit of subtitling guides; an East Asian one counts twice
 # These match in a line's decoded text.
-_SPEAKER_MARK = re.compile(rf"(?:{CODE.pattern}|\s){{0,50}}([-‐–—](?!\d)|>>|[♪♫])")
+_SPEAKER_MARK = re.compile(rf"(?:{CODE.pattern}|\s){{0,50}}([-‐–—](?!\d)|>>|[♪♫])")  # not a minus sign
+_MARK_IN_DIALOGUE = re.compile(_SPEAKER_MARK.pattern.replace(r"(?!\d)", ""))
 _SPEAKER_NAME = re.compile(r"([^\W\d_][\w .'-]{1,30}):\s")
 _SOUND = re.compile(r"\[[^\]]*\]|\([^)]*\)|")  # or a blank line
 _VOICE = re.compile(r"\s*<v[ .]")
+_REOPENED_STYLE = re.compile(r"</([ibu])> {0,9}[\r\n]{1,3} {0,9}<\1>")  # as when each line has its own italics
 _NEVER_FIRST = "，。、．！？：；）」』】》ー々…"
 _NEVER_LAST = "（「『【《"
 
@@ -38,11 +40,13 @@ class _Word(NamedTuple):
 
 def cue_edits(cue: Excerpt, syntax: CueSyntax, line_end: str) -> Iterator[Edit]:
     """Yield an edit for each speaker's turn of a cue. The lines of one turn are translated together."""
-    turns = _turns(cue, syntax)
+    is_dialogue = any(_SPEAKER_MARK.match(_shown(line, syntax)) for line in syntax.line_end.split(cue.text))
+    speaker_mark = _MARK_IN_DIALOGUE if is_dialogue else _SPEAKER_MARK
+    turns = _turns(cue, syntax, speaker_mark)
     for lines in turns:
-        typed = cue.slice(lines[0][0], lines[-1][1])
+        typed = cue.slice(lines[0][0], lines[-1][1]).substitute(_REOPENED_STYLE, lambda _: " ")
         source = typed.substitute(syntax.markup, syntax.decode).substitute(syntax.line_end, lambda _: " ")
-        if mark := _SPEAKER_MARK.match(source.text):
+        if mark := speaker_mark.match(source.text):
             source = source.edit([(*mark.span(1), BREAK)])
         passage = Passage(source, syntax.escape)
         most_lines = max(len(lines), syntax.fewest_lines if len(turns) == 1 else 1)
@@ -50,7 +54,7 @@ def cue_edits(cue: Excerpt, syntax: CueSyntax, line_end: str) -> Iterator[Edit]:
         yield passage.as_edit(partial(_write, passage, syntax, width, most_lines, line_end))
 
 
-def _turns(cue: Excerpt, syntax: CueSyntax) -> list[list[tuple[int, int]]]:
+def _turns(cue: Excerpt, syntax: CueSyntax, speaker_mark: re.Pattern[str]) -> list[list[tuple[int, int]]]:
     """Group a cue's lines, as offsets. A dash, a speaker's name or a described sound starts a new group."""
     blanked = syntax.markup.sub(lambda match: "\0" * len(match[0]), cue.text)  # a tag may hold a line end
     edges = [0, *(edge for match in syntax.line_end.finditer(blanked) for edge in match.span()), len(blanked)]
@@ -59,7 +63,7 @@ def _turns(cue: Excerpt, syntax: CueSyntax) -> list[list[tuple[int, int]]]:
     for start, end in cue.deadline.watch(zip(edges[::2], edges[1::2], strict=True)):
         shown = _shown(cue.text[start:end], syntax).strip()
         name = _SPEAKER_NAME.match(shown)
-        has_speaker = _SPEAKER_MARK.match(shown) or _VOICE.match(cue.text, start, end) or (name and name[1].isupper())
+        has_speaker = speaker_mark.match(shown) or _VOICE.match(cue.text, start, end) or (name and name[1].isupper())
         is_sound = bool(_SOUND.fullmatch(shown))
         if has_speaker or is_sound or follows_sound:
             turns.append([])

@@ -40,7 +40,8 @@ _UNHANDLED = {
     "a file of keys and values": ".properties .strings .xcstrings .ini .toml .ftl .json5 .jsonc",
     "a compiled catalogue": ".mo",
     "a word processor's or a publisher's file": ".docx .doc .odt .rtf .pptx .pdf .epub",
-    "markup other than HTML or Markdown": ".rst .tex .adoc .mdx",
+    "markup other than HTML or Markdown": ".rst .tex .adoc .mdx .qmd .rmd .ipynb",
+    "source code": ".php .js .mjs .jsx .tsx .vue .svelte .py",
     "subtitles other than SRT, WebVTT or ASS": ".sbv .sub .scc",
 }
 _XML = r"<\?xml\s|<tmx\s"

@@ -22,8 +22,16 @@ _VALUE = r"""\s*(?:"[^"]*"?|'[^']*'?|[^\s>]*)"""
 _SOME_ATTRIBUTES = re.compile(rf"(?:[^>=]+|={_VALUE}){{1,1000}}", re.ASCII)  # `re` keeps memory for each repetition
 _MARKUP_START = re.compile(
     r"<(?P<slash>/?)(?P<name>[A-Za-z][^\s/>]*)"
-    r"|<!--(?:-?>|.*?(?:--!?>|\Z))|<!\[CDATA\[.*?(?:\]\]>|\Z)|<\?(?:php|=).*?(?:\?>|\Z)|<[!?/][^>]*>?",
+    r"|<!--(?:-?>|.*?(?:--!?>|\Z))|<!\[CDATA\[.*?(?:\]\]>|\Z)|<\?(?:php|=).*?(?:\?>|\Z)|<[!?/][^>]*>?"
+    r"|<%(?=(?P<code>.*?)(?:%>|<%|\Z))(?P=code)%>",  # ERB, EJS, JSP or ASP
     re.DOTALL | re.ASCII,
+)
+_PRINTS_VALUE = re.compile(r"<(?:[%?]=|\?php\s+echo\b)[^;{<\n]{1,200};?\s{0,9}[%?]>(?!\w)")
+# A site generator's settings, in YAML or TOML. Dashes before a blank line are a rule, unless a key follows.
+FRONT_MATTER = re.compile(
+    r"\ufeff?\s*(?:---[ \t\r]*\n(?:(?![ \t\r]*\n)|(?=\s*[\w-]+:\s)).*?^(?:---|\.\.\.)"
+    r"|\+\+\+[ \t\r]*\n.*?^\+\+\+)[ \t\r]*$",
+    re.DOTALL | re.MULTILINE,
 )
 _ATTRIBUTE = re.compile(rf"([^\s/=]+)(?:\s*=({_VALUE}))?", re.ASCII)
 _ENCODED = re.compile(
@@ -134,7 +142,7 @@ def tag_role(markup: str, deadline: Deadline) -> Literal["block", "image", "untr
         return "untranslated"
     if token.stand_in == _BREAK:
         return "block" if token.name else "untranslated"
-    if token.name == "img":
+    if token.name == "img" or token.stand_in == _WORD:
         return "image"
     return "other" if token.is_empty or not token.name else "end" if token.closes else "start"
 
@@ -142,12 +150,16 @@ def tag_role(markup: str, deadline: Deadline) -> Literal["block", "image", "untr
 def _tokens(source: str, deadline: Deadline) -> Iterator[_Token]:
     """Scan a page into text, tags and other markup. A script or other raw element is one token, content and all."""
     position = 0
+    if front := FRONT_MATTER.match(source):
+        yield _Token(0, position := front.end(), _BREAK)
     while match := _MARKUP_START.search(source, position):
         start = match.start()
         if start > position:
             yield _Token(position, start, None)
         if not match["name"]:
-            yield _Token(start, position := match.end(), _COMMENT if match[0].startswith("<!--") else _BREAK)
+            is_word = (value := _PRINTS_VALUE.match(source, start)) and value.end() == match.end()
+            stand_in = _COMMENT if match[0].startswith("<!--") else _WORD if is_word else _BREAK
+            yield _Token(start, position := match.end(), stand_in)
             continue
         name = sys.intern(match["name"][:_LONGEST_NAME].lower())  # a page may leave millions of elements open
         attributes, position = _rest_of_tag(source, match.end(), deadline)

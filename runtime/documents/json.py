@@ -16,7 +16,8 @@ _STRING_END = re.compile(r'(?<!\\)(?:\\\\)*"')
 _ESCAPE = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.")
 # Where each entry is an object with one of the first keys and otherwise only the second, only the first is text.
 _TEXT_KEYS = ("message", "defaultMessage")
-_NOTE_KEYS = {"description", "placeholders", "id", "meaning"}
+_NOTE_KEYS = {"description", "placeholders", "id", "meaning", "context", "comment", "note"}
+_LANGUAGE_TAG = re.compile(r"[a-z]{2}(?:[-_][A-Za-z0-9]{2,4}){0,2}")
 
 
 class Entry(NamedTuple):
@@ -38,7 +39,7 @@ def find_edits(document: Excerpt, languages: Languages) -> Iterator[Edit]:
 def read_entries(document: Excerpt) -> list[Entry]:
     """Return a catalogue's messages, without its metadata and its notes for translators."""
     _validate(document.text)
-    entries = [entry for entry in _strings(document) if not _is_metadata(entry.path)]
+    entries = [entry for entry in _strings(document) if not _is_metadata(entry)]
     fields = defaultdict[object, set[object]](set)
     for path, _ in document.deadline.watch(entries):
         fields[path[0]].add(path[1] if len(path) > 1 else None)
@@ -48,8 +49,11 @@ def read_entries(document: Excerpt) -> list[Entry]:
     return entries
 
 
-def _is_metadata(path: tuple[str | int, ...]) -> bool:
-    """Tell whether a value is under a key such as Flutter's `@title` and `@@locale`, or `$schema`."""
+def _is_metadata(entry: Entry) -> bool:
+    """Tell whether a value is the catalogue's language code, or is under a key such as `$schema` or `@title`."""
+    path = entry.path
+    if path[-1] in ("locale", "lang", "language") and _LANGUAGE_TAG.fullmatch(entry.value.text):
+        return True
     return path[0] == "$schema" or any(isinstance(key, str) and key.startswith("@") for key in path)
 
 

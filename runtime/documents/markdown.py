@@ -12,7 +12,7 @@ import numpy as np
 import pyromark
 
 from edgenmt.runtime.documents.excerpt import BREAK, CLOSE, LINE_END, OPEN, TAG, WORD, Excerpt
-from edgenmt.runtime.documents.html import tag_role
+from edgenmt.runtime.documents.html import FRONT_MATTER, tag_role
 from edgenmt.runtime.documents.passage import Edit, Languages, Part, Passage
 from edgenmt.runtime.results import Translation
 from edgenmt.runtime.text.normalize import Replacement
@@ -26,22 +26,31 @@ _OPTIONS = (
     | pyromark.Options.ENABLE_MATH
     | pyromark.Options.ENABLE_GFM
 )
-_FRONT_MATTER = re.compile(
-    r"\ufeff?(?:\s*(?:---[ \t]*\n(?!\s*\n).*?^(?:---|\.\.\.)|\+\+\+[ \t]*\n.*?^\+\+\+)[ \t]*$)?",
-    re.DOTALL | re.MULTILINE,
+# A price's dollar sign would open or close mathematics, so the parser is shown another sign in its place.
+_MATH_OR_PRICE = re.compile(
+    r"\$\$|\\.|(?<![A-Za-z0-9])\$(?=\S)[^$]{1,500}(?<=\S)\$(?!\d)|(?P<price>\$(?=\d)|(?<=\d)\$)"
+)
+_PRICE_SIGN = "\N{SMALL DOLLAR SIGN}"
+_HIGHLIGHT_TAG = r"\{(?:%-?|\{[<%]) *(?:end|/)?highlight\b"
+# Blocks that CommonMark lacks: Jekyll's and Hugo's code, and MkDocs's admonitions and tabs, whose bodies are indented.
+_EXTENSION_BLOCK = re.compile(
+    rf"^ *(?:(?P<code>{_HIGHLIGHT_TAG}(?=(?P<body>(?s:.*?))(?:{_HIGHLIGHT_TAG}|```|\Z))(?P=body){_HIGHLIGHT_TAG}.*)"
+    r'|(?P<opener>(?:!!!|\?\?\?\+?) [a-z]{2}[\w -]*(?="|\r?$)|===\+? ".*"))',
+    re.MULTILINE,
 )
 _EMPHASIS = ("Emphasis", "Strong", "Strikethrough")
 _WORDS = ("Code", "InlineMath")
 _INLINE = {"Text", "SoftBreak", "HardBreak", "InlineHtml", "FootnoteReference", "DisplayMath", "Link", "Image"}
 _INLINE |= {*_EMPHASIS, *_WORDS}
 # Site generators' syntax, which CommonMark takes for text: Liquid, Jinja and Hugo tags, Kramdown's attributes,
-# wiki links, and the lines that open and close an admonition.
+# wiki links, LaTeX's brackets around mathematics, and the lines that open and close an admonition.
 _EXTENSION = re.compile(
     r"(?P<word>\{\{.{0,500}?\}\}|\[\[[^\[\]\n]{1,200}\]\])|(?P<tag>\[\^[^\s\[\]]{1,60}\])|\{%.{0,500}?%\}|\{:[^{}\n]{1,200}\}"
-    r"|(?:^|(?<=[\n>]))[ \t]{0,40}(?::::+|!!!|\?\?\?\+?)(?: ?[\w-]+)?",
+    r"|(?P<math>\\[(\[](?:(?!\\[()\[\]]).){0,200}?(?:[=^]|\\[A-Za-z]).{0,300}?\\[)\]])"
+    r"|(?:^|(?<=[\n>]))[ \t]{0,40}(?:(?::::+|!!!|\?\?\?\+?)(?: ?[\w-]+(?:\.\w+){0,20})?|\[![\w-]{1,30}\][+-]?)",
     re.DOTALL,
 )
-_ADMONITION = re.compile(r"[ \t]*(?::::|!!!|\?\?\?)")
+_ADMONITION = re.compile(r"[ \t]*(?::::|!!!|\?\?\?)|[ \t>]+\[!\w")
 _SPECIAL = "`*_[]<~|$#{"
 _ALWAYS_ESCAPED = re.compile(r"\\(?![^\W_])|&(?=#?\w+;)")
 _BLOCK_MARKER = re.compile(r"\A(?:(\d{1,9})(?=[.)](?:\s|\Z))|(?=[>#=]|[-+*](?:[\s-]|\Z)))")
@@ -62,7 +71,8 @@ def find_edits(document: Excerpt, languages: Languages) -> Iterator[Edit]:
     """Yield an edit for each paragraph, heading, table cell and block of HTML."""
     # Every line end becomes LF in its place, since the parser overlooks a lone CR in some blocks.
     text = re.sub(r"\r(?!\r?\n)", "\n", document.text)
-    front = _FRONT_MATTER.match(text.replace("\r", " "))
+    front = FRONT_MATTER.match(text)
+    text = _EXTENSION_BLOCK.sub(_as_commonmark, text)
     block = ""
     for is_inline, group in groupby(document.deadline.watch(_parse(text, front.end() if front else 0)), _is_content):
         if is_inline and block == "HtmlBlock":
@@ -74,19 +84,30 @@ def find_edits(document: Excerpt, languages: Languages) -> Iterator[Edit]:
                 block = event.name if event.edge == "Start" else ""
 
 
+def _as_commonmark(block: re.Match[str]) -> str:
+    """Overwrite a code block with blank lines, and an admonition's or a tab's opener with a list item's heading."""
+    if block["code"]:
+        return re.sub(r"[^\r\n]", " ", block[0])
+    return block[0].removesuffix(block["opener"]) + "-   #".ljust(len(block["opener"]))
+
+
 def _is_content(event: _Event) -> bool:
     return event.name in _INLINE or event.name == "Html"
 
 
 def _parse(text: str, start: int = 0) -> Iterator[_Event]:
     """Parse a text from an offset on, and convert the parser's offsets from bytes to characters."""
-    body = text[start:]
+    body = _MATH_OR_PRICE.sub(lambda match: _PRICE_SIGN if match["price"] else match[0], text[start:])
     continuations = array("q", np.flatnonzero(np.frombuffer(body.encode(), np.uint8) >> 6 == 2).astype("q").tobytes())
     for event, extent in pyromark.events_with_range(body, options=_OPTIONS):
         name, value = _name_and_value(event)
         edge = name if name in ("Start", "End") else ""
         if edge:
             name, value = _name_and_value(value)
+        if name == "Text":
+            value = value.replace(_PRICE_SIGN, "$")
+        elif name in ("Link", "Image") and value:
+            value["id"] = value["id"].replace(_PRICE_SIGN, "$")
         first, last = (start + at - bisect_left(continuations, at) for at in (extent["start"], extent["end"]))
         yield _Event(name, edge, value, first, last)
 
@@ -320,9 +341,10 @@ def _with_extensions(tokens: list[_Token], typed: str, offset: int) -> list[_Tok
     for match in _EXTENSION.finditer(typed):
         start, end = offset + match.end() - len(match[0].lstrip()), offset + match.end()
         covered = tokens[bisect_left(starts, start + 1) - 1 : bisect_left(starts, end)]
-        if covered[0][2] is None and covered[-1][2] is None:
+        is_escaped = match["math"] and (covered[0][0], covered[-1][1]) == (start, end)  # as CommonMark reads brackets
+        if is_escaped or (covered[0][2] is None and covered[-1][2] is None):
             copy(position, start)
-            result.append((start, end, WORD if match["word"] else TAG if match["tag"] else BREAK))
+            result.append((start, end, WORD if match["word"] or match["math"] else TAG if match["tag"] else BREAK))
             position = end
     copy(position, offset + len(typed))
     return result

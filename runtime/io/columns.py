@@ -166,9 +166,10 @@ def choose_columns(path: Path, names: Sequence[str], options: ReadOptions) -> tu
         return chosen
     sources, targets = match_columns(path, names, options)
     if len(sources) != 1 or len(targets) != 1 or sources == targets:
+        as_pair = ", or give two catalogues as --src and --tgt (to export, --memory-src and --memory-tgt)"
         raise InputError(
             f"{path} has {list_names(names)}, which leaves open what to translate from and to; "
-            "give --columns SOURCE,TARGET"
+            f"give --columns SOURCE,TARGET{as_pair * (path.suffix == '.json')}"
         )
     return sources[0], targets[0]
 

@@ -12,7 +12,7 @@ from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.normalize import CleanText
 from edgenmt.runtime.text.protect.mask import find_copies
 from edgenmt.runtime.text.protect.patterns import POSITIONAL
-from edgenmt.runtime.text.protect.spans import LINE_ENDS, Span
+from edgenmt.runtime.text.protect.spans import LINE_ENDS, QUOTES, Span
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
 
 MEMORY_FILE = "memory.json.gz"
@@ -101,11 +101,14 @@ def _pattern(clean: CleanText, start: int, end: int, spans: Sequence[Span]) -> t
     pattern, slots = "", []
     for span in spans:
         if span.kind != "term":
-            text = clean.text[span.start : span.end]
+            # A translation has its own language's quotation marks, so they are no part of the slot.
+            is_quoted = span.end - span.start > 2 and clean.text[span.start] + clean.text[span.end - 1] in QUOTES
+            first, last = span.start + is_quoted, span.end - is_quoted
+            text = clean.text[first:last]
             slot = _WORD_SLOT if span.is_word else _END_TAG_SLOT if text.startswith("</") else _MARK_SLOT
-            pattern += clean.text[start : span.start] + slot
-            slots.append(_Slot(text, clean.as_typed(span.start, span.end)))
-            start = span.end
+            pattern += clean.text[start:first] + slot
+            slots.append(_Slot(text, clean.as_typed(first, last)))
+            start = last
     return exact_key(pattern + clean.text[start:end]), slots
 
 

@@ -61,7 +61,7 @@ def mask_target(
     """Tokenise a translation or its start, with the source's placeholders in place of the spans that it copies."""
     spans = [placeholder.text for placeholder in masking.placeholders] + [mark.text for mark in masking.marks]
     if not is_whole:
-        typed = _with_last_span_completed(typed, spans)
+        typed = _with_last_span_completed(typed, spans, vocabulary)
     for index, placeholder in enumerate(masking.placeholders):
         if placeholder.takes_capital and typed.startswith(capitalized := spans[index][0].upper() + spans[index][1:]):
             spans[index] = capitalized
@@ -82,12 +82,17 @@ def mask_target(
     return Prefix(typed, sentence, *_without_spans(masking, [start is not None for start in starts]))
 
 
-def _with_last_span_completed(typed: str, spans: Sequence[str]) -> str:
-    """Complete a prefix that stops between the words of a span, such as a full name, which the model writes at once."""
+def _with_last_span_completed(typed: str, spans: Sequence[str], vocabulary: Vocabulary) -> str:
+    """Complete a prefix that stops inside a span, such as a number or a name, which the model writes at once."""
+    last = typed.rpartition(" ")[2]
+    # The "I" of "I am" is no start of "Itziar".
+    is_fragment = any(map(str.isalnum, last)) and (not last.isalpha() or len(vocabulary.encode(last.title()).ids) > 1)
     for span, start in zip(spans, find_copies(typed, spans), strict=True):
         for space in reversed(list(re.finditer(" ", span))) if start is None else ():
             if f" {typed.rstrip()}".endswith(f" {span[: space.start()]}"):
                 return typed.rstrip() + span[space.start() :]
+        if start is None and is_fragment and span.startswith(last) and last not in spans:
+            return typed + span[len(last) :]
     return typed
 
 
@@ -166,5 +171,6 @@ def _segment_end(prefix: str, translation: str, gap: str, sentence_end: Callable
     is_repeated = prefix.startswith(translation)
     if sign := _GAP_PART.search(gap) or LINE_END.search(gap):
         found = prefix.find(sign[0], len(translation) * is_repeated)
-        return found if found >= 0 else len(prefix)
+        if found >= 0 or gap.strip():  # a prefix may have a space for a line end
+            return found if found >= 0 else len(prefix)
     return len(translation) if is_repeated and not translation[-1:].isalnum() else sentence_end(prefix)

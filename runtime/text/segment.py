@@ -47,6 +47,7 @@ _CLAUSE_MARKS = {",": ",", ";": ";", ":": ":", "，": ",", "、": ",", "；": ";
 _CLAUSE_BREAKS = re.compile(r"[;:]\s|[；：]"), re.compile(r",\s|[，、]"), re.compile(r"\s")  # the strongest first
 _LETTER = re.compile(LETTER)
 _LINE = re.compile(f"[^{LINE_ENDS}]+")
+_LEADING_COMMA = re.compile(r"[,;] +(?=\S)")
 _LIST_MARKER = re.compile(r" *\d{1,3}[.)] +")
 # A line with none of these before its end is one sentence, and skips the splitter.
 _POSSIBLE_STOP = re.compile(r"[^\w\s,¿¡'-]")
@@ -270,6 +271,8 @@ class Segmenter:
         start, end = _trim(parent.blanked, start, end)
         if not (_LETTER.search(parent.blanked, start, end) or parent.span_indexes(start, end)):
             return
+        if comma := _LEADING_COMMA.match(parent.blanked, start, end):  # it follows a break, and a model would drop it
+            start, has_before = comma.end(), True
         if not parent.is_plain and not _is_too_large(parent, start, end) and keeps_marks(parent.blanked[start:end]):
             if colon := heading_end(parent.blanked, start, end):
                 yield from self._prepare(parent, start, colon, has_before, False)

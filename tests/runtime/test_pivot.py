@@ -45,6 +45,11 @@ def test_spans_terms_and_tags_survive_both_models(chain):
         assert result.count(kept) == 1, result
 
 
+@pytest.mark.parametrize("term", ["3D printer", "«red door»"])
+def test_a_term_need_not_start_with_a_letter(chain, term):
+    assert term in chain.translate("La mesa está aquí.", glossary={"mesa": term})
+
+
 def test_the_warnings_of_both_models_are_kept(chain):
     text = "Gracias.\nQuiero comprar un zurriburri para mi hermano mayor."
     [result] = chain.translate_batch([text], max_decoding_length=1)

@@ -62,7 +62,9 @@ class Cleaner:
             corpus.weights = np.array(weights, np.float32).repeat(np.diff([*self._starts, len(corpus)]))
         if not corpus:
             reasons = " or ".join(dict.fromkeys(reason for _, reason in self._counts))
-            raise CorpusError(f"every pair of {', '.join(self._names)} has {reasons}; give sentences on both sides")
+            raise CorpusError(
+                f"every pair of {', '.join(self._names)} is left out for {reasons}; give finished translations"
+            )
         fits = np.ones(len(corpus), bool)
         for name, start, end in zip(self._names, self._starts, [*self._starts[1:], len(corpus)], strict=True):
             if shift := find_shift(corpus[start:end].sizes()):

@@ -1,7 +1,7 @@
 """Answers a request's query: detects its language, chooses the model for each text, and has the work scheduled."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache, partial
 from typing import NamedTuple, TypeVar
@@ -71,15 +71,22 @@ class TranslationService:
         return Answer([results[index] for index in range(len(guesses))], guesses)
 
     def _detect_sources(self, query: Query, texts: list[str]) -> list[Guess]:
-        """Return each text's language, unless the texts as a whole are in one that no model takes to the target."""
+        """Return each text's language, unless most of them are in ones that no model takes to the target."""
         detector = self._detector(query.target)
         whole = detector.rank(texts, query.format)[0]
-        if not (is_same_language(whole.language, query.target) or self._models.find(whole.language, query.target)):
+        guesses = [whole] if len(texts) == 1 else detector.detect_each(texts, query.format, whole)
+        counts = Counter(guess.language for guess in guesses)
+        served = {
+            code
+            for code in {*counts, whole.language}
+            if is_same_language(code, query.target) or self._models.find(code, query.target)
+        }
+        if whole.language not in served and 2 * sum(counts[code] for code in served) < len(texts):
             raise InputError(
                 f"{whole.language!r} to {query.target!r} is not supported, and the text seems to be in "
                 f"{language_name(whole.language)}; if it is not, give its source: this server has {self._models}"
             )
-        return [whole] if len(texts) == 1 else detector.detect_each(texts, query.format, whole)
+        return guesses
 
     async def _run_detection(self, detect: Callable[[list[str]], list[_Result]], texts: list[str]) -> list[_Result]:
         # The detector is loaded on first use, because it takes as much memory as a model.

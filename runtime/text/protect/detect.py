@@ -18,14 +18,14 @@ from edgenmt.runtime.text.glossary import Glossary
 from edgenmt.runtime.text.lexicon import NAME_LINKS, Lexicon
 from edgenmt.runtime.text.protect.patterns import BLOCK_ELEMENTS, AmbiguousNumbers, find_patterns
 from edgenmt.runtime.text.protect.punctuation import may_have_marks
-from edgenmt.runtime.text.protect.spans import LINE_END, Span
+from edgenmt.runtime.text.protect.spans import LINE_END, QUOTES, Span
 from edgenmt.runtime.text.truecase import Truecaser
 from edgenmt.runtime.text.words import UNSPACED
 
 _OPENING_BRACKETS = {")": "(", "]": "[", "）": "（", "」": "「", "』": "『", "》": "《", "】": "【"}  # by closing one
 _BRACKETS = re.escape("".join((*_OPENING_BRACKETS, *_OPENING_BRACKETS.values())))
 _BRACKET_OR_OTHERS = re.compile(f"(?P<bracket>[{_BRACKETS}])|[^{_BRACKETS}]+")
-_MAYBE_PATTERN = re.compile(r"[.:]\w|[:;]\S|--|(?<!\S)[-‐‑‒–·•](?!\S)|\w{64}")
+_MAYBE_PATTERN = re.compile(r"[.:]\w|[:;]\S|--|(?<!\S)[-‐‑‒–·•](?!\S)|\w{64}|([dhmsy])\1-")
 _NO_VOWEL = re.compile("[B-DF-HJ-NP-TV-XZ]+")
 _WORD = re.compile(r"\w+")
 # These two match in a string of `CharacterClasses`.
@@ -182,7 +182,6 @@ def _stands_for_a_word(text: str, classes: str, symbol: Span) -> bool:
 
 # Joining spans
 
-_QUOTES = ('""', "''", "“”", "«»", "„“", "‘’")
 _WIDEST_GAP = 3  # characters
 _SHORTEST_LIST = 3  # two numbers with a comma between them may belong to two clauses
 
@@ -266,7 +265,7 @@ def _include_quotes(text: str, classes: str, spans: Sequence[Span], deadline: De
         in_punctuation = classes[span.start - 1 : span.start] + classes[span.end : span.end + 1] == "pp"
         stands_alone = span.start > previous_end and not (following and following.start == span.end)
         is_quotable = in_punctuation and stands_alone and span.kind in ("number", "code", "foreign")
-        if is_quotable and text[span.start - 1] + text[span.end] in _QUOTES:
+        if is_quotable and text[span.start - 1] + text[span.end] in QUOTES:
             span.start, span.end = span.start - 1, span.end + 1
         previous_end = span.end
 

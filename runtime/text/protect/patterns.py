@@ -29,6 +29,9 @@ _LETTER = rf"[^\W_{_APART}]"
 _BRACED = rf"[^{{}}{LINE_ENDS}]"
 _DASH = "-‐‑‒–—"
 _SIGN = rf"(?<![A-Za-z0-9à-ÿ.])[{_DASH}+−±]"
+_PRINTF_OPTIONS = r"[-+0#]{0,3}(?:\d{1,3}|\*)?(?:\.(?:\d{1,3}|\*))?(?:ll?|z)?"
+_GLOB = r"\*(?:\.(?:\*|[A-Za-z0-9]{1,12})){1,3}"
+_DATE_FIELD = "(?:dd|DD|mm|M{2,4}|yyyy|YYYY|yy|YY|hh|HH|ss)"
 _PATTERNS = {
     "verbatim": (
         # A lookahead and a backreference take the text up to the element's next tag, with no backtracking past it.
@@ -58,11 +61,15 @@ _PATTERNS = {
         rf"{_LETTER}[A-Za-z0-9._+'%-]{{0,63}}@[A-Za-z0-9-]{{1,63}}(?:\.[A-Za-z0-9-]+){{1,127}}(?!{_LETTER})",
         # Format placeholders, such as {name}, ${A} and %2$d.
         rf"(?:{_SIGN})?(?:[$#%]?\{{(?:{_BRACED}|\{{(?:{_BRACED}|\{{{_BRACED}{{0,200}}\}}){{0,200}}\}}){{0,200}}\}}"
-        r"|%(?:\(\w{1,60}\)|\d{1,2}\$)?[-+0#]{0,3}(?:\d{1,3}|\*)?(?:\.\d{1,3})?(?:ll?|z)?(?:[A-Za-z@](?![A-Za-z])|(?<=[^\W\d]%)[sd]))"
+        rf"|%(?:\(\w{{1,60}}\)|<\w{{1,60}}>|\d{{1,2}}\$)?{_PRINTF_OPTIONS}(?:[A-Za-z@](?![A-Za-z])|(?<=[^\W\d]%)[sd]))"
         rf"(?:_[A-Za-z0-9]+|\.[a-z0-9]{{2,5}}\b){_MANY}",
         rf"`[^`{LINE_ENDS}]{{1,200}}`",
         f"[{''.join(PLACEHOLDERS)}]",
         r"%[A-Z_]{2,40}%|__[A-Za-z0-9_]{1,40}__|\[\[\w{1,40}\]\]|\[[A-Z_]{2,40}\]",
+        rf"<%[^<>{LINE_ENDS}]{{1,200}}%>",  # a tag of ERB or EJS
+        rf"(?<![^\s(|\"'«“]){_GLOB}(?:[ ;]{_GLOB}){{0,100}}",  # a file dialog's filter
+        rf"(?<!\w){_DATE_FIELD}(?:[/.:-]{_DATE_FIELD}){{1,5}}(?![/.:-]?\w)",  # a date's format
+        r"(?<![\w$])[A-Z]{1,3}\$(?: ?\d(?:[\d.,]{0,30}\d)?)?(?!\w)",  # one country's dollar, as in US$5
         r"(?<!\S)--[a-z][a-z0-9-]*(?!\w)",  # a command's option
         rf"(?<![\w./)])(?:~|\.\.?)?/[._-]{{0,9}}{_LETTER}+"  # a file's path
         rf"(?:(?:/[._-]{{0,9}}|[._-]{{1,9}}){_LETTER}+){_MANY}/?",
@@ -76,6 +83,7 @@ _PATTERNS = {
         r"\\[nrt]",  # a typed \n
         r"(?m:^) {0,40}[a-z]\)(?= )|(?<=[-*+.] )\[[ xX]\](?= )",  # a list marker such as "a)", and a task box
         r"\|+|(?<!\S)[·•](?!\S)",  # between a table's cells, or a menu's items
+        r"(?<![^|])\[\d{1,9},\*\]",  # the range of a plural form in Laravel
     ),
     # Words, and the signs that may join them into one code.
     "word": (
@@ -88,9 +96,7 @@ _PATTERNS = {
 _KINDS: dict[str, SpanKind] = {"verbatim": "code", "tag": "tag", "mark": "mark", "code": "code", "symbol": "symbol"}
 _KINDS["break"] = "break"
 # A format placeholder that takes the next argument, so that its place in the order matters.
-POSITIONAL = re.compile(
-    r"(?<!%)%[-+0#]{0,3}(?:\d{1,3}|\*)?(?:\.\d{1,3})?(?:ll?|z)?[A-Za-z@](?![A-Z_]+%)|\{(?::[^{}]*)?\}"
-)
+POSITIONAL = re.compile(rf"(?<!%)%{_PRINTF_OPTIONS}[A-Za-z@](?![A-Z_]+%)|\{{(?::[^{{}}]*)?\}}")
 _UNIT = (
     r"(?:[°º] ?[CF]|[kmcnµμ]?m|[kmµμ]?g|mcg|[mcdµμ]?[lL]|[mk]?[VW]h?|mAh?|[kMG]?Hz|[KkMGT]B|[kMh]?Pa|m?bar|min|ms|dB"
     r"|rpm|psi|Nm|[kM]?Ω|UI|IU|mmHg|mmol|mEq|kcal|ppm|[°%‰AKsh])(?:[²³]|<sup>-?\d</sup>)?(?![\w'’(@{%+*#-]|[.:]\w)"

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 SpanKind = Literal["number", "code", "foreign", "name", "symbol", "term", "tag", "mark", "break"]
 LINE_ENDS = "\t\n\r\v\f\x1c-\x1e\x85\u2028\u2029"  # a tab separates columns, which must not merge
 LINE_END = re.compile(f"[{LINE_ENDS}]")
+QUOTES = ('""', "''", "“”", "«»", "„“", "‘’")
 
 
 @dataclass(slots=True, eq=False)

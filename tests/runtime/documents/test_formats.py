@@ -32,6 +32,9 @@ LONG = "The cat sleeps on the warm roof of the old house all day long"
         ),
         ("- Hola.\n- El gato duerme.", TERMS, "- Hello.\n- The cat sleeps."),
         ("{\\an8}<i>El gato\nduerme.</i>", TERMS, "{\\an8}<i>The cat sleeps.</i>"),
+        ("-Hola,\n-20 archivos.", TERMS, "-Hello,\n-20 files."),
+        ("Hola,\n-20 archivos.", TERMS, "Hello, -20 files."),
+        ("<i>El gato</i>\n<i>duerme.</i>", TERMS, "<i>The cat sleeps.</i>"),
         ("Hola.", {"Hola": "a --> <b"}, "a → ‹b."),
     ],
 )
@@ -49,11 +52,24 @@ def test_a_cue_is_translated_whole_and_wrapped_again(stand_in, typed, terms, exp
         ),
         ("markdown", "---\ntitle: Hola\n---\n# {0}\n\n- [{0}](Hola.md) `Hola`\n\n```\nHola\n```\n<!-- Hola -->\n"),
         ("json", '{{"Hola": {{"Hola": ["{}", 1.50]}}, "@Hola": {{"description": "Hola"}}}}'),
-        ("json", '{{"Hola": {{"message": "{}", "description": "Hola"}}}}'),
+        ("json", '{{"Hola": {{"message": "{}", "description": "Hola", "context": "Hola"}}}}'),
+        ("markdown", "---\r\n\r\ntitle: Hola\r\n---\r\n{}\r\n"),
+        ("markdown", "---\n\n{0}\n\n---\n{0}\n"),
+        ("markdown", "US$5 {0} US$10. 5$, {0} 10$. $Hola^2$ \\(Hola = 1\\)\n\n$$\nHola\n2$$\n"),
+        ("markdown", "{0}\n{{% highlight c %}}\nHola\n\nHola\n{{% endhighlight %}}\n{0}\n"),
+        ("markdown", "{{{{< highlight c >}}}}\nHola\n{{{{< /highlight >}}}}\n\n{}\n"),
+        ("markdown", '!!! note "{0}"\n\n    {0}\n\n    ???+ tip\n        {0}\n\n            Hola\n\n{0}\n'),
+        ("markdown", '=== "Hola"\n    {0}\n\n::: a.Hola\n\n> [!Hola] {0}\n> {0}\n'),
     ],
 )
 def test_only_the_text_changes(stand_in, text_format, frame):
     assert stand_in.translate(frame.format("Hola"), text_format, TERMS).text == frame.format("Hello")
+
+
+def test_a_json_catalogue_keeps_its_language_code(stand_in):
+    catalogue = '{"locale": "es", "language": "Idioma", "a": "es"}'
+    translated = stand_in.translate(catalogue, "json", {"es": "is", "Idioma": "Language"}).text
+    assert json.loads(translated) == {"locale": "es", "language": "Language", "a": "is"}
 
 
 def test_a_paragraph_is_translated_across_its_lines(stand_in):

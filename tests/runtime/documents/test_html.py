@@ -37,7 +37,8 @@ def translate(translator, text):
         '<p>@</p><a href="Tengo hambre.',
         "<ul><li class=notranslate><span>Tengo hambre.<li>@</ul><p translate=no><b>Hola<p>@",
         '<head><script src="a.js"/></head><p>@</p><code>a < b &c</code>',
-        "<p>@<?php echo $u->nombre; ?>@</p>",
+        "<p>@<?php if ($u->casa): ?>@<% if casa > 1 %>@</p>",
+        "---\ntitle: La casa\n---\n<p>@</p>",
         "<svg><text>Tengo hambre.</text><path d='M0'/></svg><br/>@",
     ],
 )
@@ -52,11 +53,22 @@ def test_line_ends_are_spaces_and_entities_are_read(starter):
 
 @pytest.mark.parametrize(
     "kept",
-    ["<code>la <b>casa</b></code>", '<span translate="no">Casa Roja</span>', "&lt;b&gt;", "https://a.org/?a=1&amp;b=2"],
+    [
+        "<%= casa %>",
+        "<?php echo $u->casa; ?>",
+        "<code>la <b>casa</b></code>",
+        '<span translate="no">Casa Roja</span>',
+        "&lt;b&gt;",
+        "https://a.org/?a=1&amp;b=2",
+    ],
 )
 def test_what_is_left_alone_inside_a_sentence_reads_as_one_word(starter, kept):
     expected = starter.translate("Mi amigo vive en XK-1 ahora.").replace("XK-1", kept)
     assert translate(starter, f"Mi amigo vive en {kept} ahora.") == expected
+
+
+def test_a_comma_after_a_break_stays(starter):
+    assert "<br>, " in translate(starter, "Gracias<br>, tengo hambre.")
 
 
 def test_inline_elements_follow_their_words(starter):

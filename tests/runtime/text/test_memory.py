@@ -22,6 +22,7 @@ def approved(models):
         ("No\nRetire su tarjeta.", "Nope\nTake your card!"),
         ("Espere 5 minutos.", "Wait five minutes."),
         ("Salir", "Quit"),
+        ("Borrar «{0}» ya", "Erase “{0}” now"),
     ],
 )
 def test_an_entry_is_given_with_the_texts_own_spans(approved, text, expected):

@@ -37,7 +37,10 @@ def test_the_model_goes_on_from_a_prefix_that_it_would_not_have_chosen(architect
             assert forced.startswith("My friend wants bread.")
 
 
-@pytest.mark.parametrize("prefix", ["On Monday", "47 books", "At https://example.com/a?b=1 my", "Ünïcode 東京 <b>"])
+@pytest.mark.parametrize(
+    "prefix",
+    ["On Monday", "47 books", "Only 4", "See https://exa", "At https://example.com/a?b=1 my", "Ünïcode 東京 <b>"],
+)
 def test_protected_spans_come_out_once_whether_or_not_the_prefix_has_them(starter, prefix):
     [result] = starter.translate_batch(TEXTS[:1], target_prefix=[prefix], num_hypotheses=3)
     for hypothesis in result.segments[0].hypotheses:
@@ -45,9 +48,16 @@ def test_protected_spans_come_out_once_whether_or_not_the_prefix_has_them(starte
         assert (hypothesis.text.count("47"), hypothesis.text.count("https://example.com/a?b=1")) == (1, 1)
 
 
-def test_a_prefix_may_reach_into_a_later_sentence(starter):
-    forced = starter.translate("Gracias. Tengo hambre.", target_prefix="Many thanks. We are")
-    assert forced.startswith("Many thanks. We are")
+@pytest.mark.parametrize(("prefix", "start"), [("Poor Xio", "Poor Xiomara "), ("Only I", "Only I ")])
+def test_a_prefix_may_stop_inside_a_name(starter, prefix, start):
+    forced = starter.translate("Xiomara y yo vimos a Itziar.", target_prefix=prefix)
+    assert (forced[: len(start)], forced.count("Xio"), forced.count("Itziar")) == (start, 1, 1)
+
+
+@pytest.mark.parametrize("gap", [" ", "\n"])
+def test_a_prefix_may_reach_into_a_later_sentence(starter, gap):
+    forced = starter.translate(f"Gracias.{gap}Tengo hambre.", target_prefix="Many thanks. I am")
+    assert forced.startswith(f"Many thanks.{gap}I am")
     assert forced.count("hungry") == 1
 
 

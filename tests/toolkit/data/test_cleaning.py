@@ -55,7 +55,7 @@ def test_lengths_are_judged_by_the_corpus_own_ratio(tmp_path):
 
 def test_a_corpus_with_nothing_left_is_refused(tmp_path):
     src, tgt = write_corpus(tmp_path, [("uno", ""), ("", "two")])
-    with pytest.raises(InputError, match=r"every pair of .* has a blank side"):
+    with pytest.raises(InputError, match=r"every pair of .* is left out for a blank side"):
         load(src=src, tgt=tgt)
 
 

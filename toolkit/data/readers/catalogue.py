@@ -63,8 +63,8 @@ def _is_declared_reversed(tags: Sequence[str | None], path: Path, options: ReadO
     direction = f"from {tags[0]} " * bool(tags[0]) + f"into {tags[1]}" * bool(tags[1])
     run = " to ".join(tag or "any language" for tag in options.languages)
     raise CorpusError(
-        f"{path} translates {direction.strip()}, but the run is {run}; "
-        "give its two languages as --src-lang and --tgt-lang"
+        f"{path} translates {direction.strip()}, but the model is {run}; "
+        "give another catalogue or, to train on this one, its two languages as --src-lang and --tgt-lang"
     )
 
 

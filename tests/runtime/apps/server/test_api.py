@@ -165,6 +165,12 @@ def test_auto_chooses_among_models_for_each_text_of_a_list(guarded):
     assert reply["confidence"][3] == 0
 
 
+def test_one_text_in_another_script_does_not_refuse_its_list(server):
+    russian = "Сегодня очень хорошая погода, и мы идём гулять в парк"
+    reply = server.translate([TEXT, ENGLISH, russian], source="auto").json
+    assert reply["translatedText"] == [server.translate(TEXT).json["translatedText"], ENGLISH, russian]
+
+
 @pytest.mark.parametrize("q", [FRENCH, [FRENCH, "", "Oui"], FRENCH * 100])
 def test_auto_refuses_a_language_that_no_model_has(server, q):
     reply = server.translate(q, source="auto")
