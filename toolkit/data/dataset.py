@@ -40,6 +40,11 @@ class Dataset:
         """Return the training pairs, with this share of replayed text."""
         return with_replay(self.training, self.replay, retention) if self.replay and retention else self.training
 
+    def has_languages_of(self, model: ModelInfo) -> bool:
+        """Tell whether a model has these languages, or names none."""
+        sides = (model.source_language, self.source_language), (model.target_language, self.target_language)
+        return all(not known_language(old) or primary_language(old) == primary_language(new) for old, new in sides)
+
     @cached_property
     def word_counts(self) -> tuple[WordCounts, WordCounts]:
         """The counts of the training text's source words and target words."""

@@ -40,6 +40,9 @@ PRESETS: dict[PresetName, dict[str, object]] = {
 _MAX_WEIGHT = 1000
 _NUMBER = re.compile(r" *(?:[0-9]+\.?[0-9]*|\.[0-9]+) *")
 _FINE_TUNING_RATE = 1e-3
+_FINE_TUNING_DROPOUT = 0.1
+_DECAY_TO_START = 0.006  # of the distance in each step, at a retention of 0.5 and up to `_DECAY_TO_START_TOKENS`
+_DECAY_TO_START_TOKENS = 50_000
 _BATCH_TOKENS = range(200, 1601)  # for each process
 _MIN_BATCHES_PER_EPOCH = 20
 _VALIDATION_STEPS = range(25, 1001)
@@ -170,7 +173,7 @@ class TrainingSettings:
     dropout: float | None = _setting(
         "Optimisation",
         f"The dropout rate. Default: {_SMALL_CORPUS_DROPOUT}, or {_LARGE_CORPUS_DROPOUT} from "
-        f"{_SMALL_CORPUS_PAIRS:,} pairs.",
+        f"{_SMALL_CORPUS_PAIRS:,} pairs, or {_FINE_TUNING_DROPOUT} with a --retention above 0.",
         Bounds(lambda value: 0 <= value < 1, "a share from 0 up to, but not including, 1"),
     )
     weight_decay: float | None = _setting(
@@ -310,6 +313,7 @@ class Recipe(NamedTuple):
     optimizer: OptimizerConfig
     augmentation: Augmentation = "basic"
     retention: float = 0.0
+    decay_to_start: float = 0.0  # weight decay towards the pretrained weights (L2-SP), per unit of learning rate
 
 
 def fit_recipe(settings: TrainingSettings, pairs: int, tokens: int, processes: int) -> Recipe:
@@ -318,17 +322,21 @@ def fit_recipe(settings: TrainingSettings, pairs: int, tokens: int, processes: i
     batch_tokens = settings.batch_tokens or processes * per_process
     batch_sentences = None if settings.batch_tokens else settings.resolve("batch_sentences")
     epoch_steps = pairs // batch_sentences if batch_sentences else tokens // batch_tokens
+    retention = settings.retention_share
     if (dropout := settings.resolve("dropout")) is None:
-        dropout = _SMALL_CORPUS_DROPOUT if pairs < _SMALL_CORPUS_PAIRS else _LARGE_CORPUS_DROPOUT
+        from_scratch = _SMALL_CORPUS_DROPOUT if pairs < _SMALL_CORPUS_PAIRS else _LARGE_CORPUS_DROPOUT
+        dropout = _FINE_TUNING_DROPOUT if retention else from_scratch
     rate = settings.learning_rate or (_FINE_TUNING_RATE if settings.init else settings.resolve("learning_rate"))
     validation_steps = settings.validation_steps or _clamp(epoch_steps, _VALIDATION_STEPS)
     optimizer = _CS224N if settings.preset == "course" else OptimizerConfig()
-    retention = settings.retention_share
     # Decay towards zero would only erode what a pretrained model knows.
     decay = 0.0 if retention and settings.weight_decay is None else settings.resolve("weight_decay")
     optimizer = optimizer._replace(weight_decay=decay)
     augmentation = settings.resolve("augmentation")
-    return Recipe(rate, dropout, batch_tokens, batch_sentences, validation_steps, optimizer, augmentation, retention)
+    # Like any prior, the starting weights count for less as the new text grows.
+    to_start = _DECAY_TO_START * retention / (1 - retention) * min(1, _DECAY_TO_START_TOKENS / tokens)
+    batching = batch_tokens, batch_sentences, validation_steps
+    return Recipe(rate, dropout, *batching, optimizer, augmentation, retention, to_start / rate)
 
 
 def _clamp(value: int, bounds: range) -> int:

@@ -1,7 +1,6 @@
 """One training step: forward, backward and weight update, in any precision and on any number of processes."""
 
 import copy
-import os
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -54,9 +53,8 @@ class Updater:
         self._network = model.network.to(group.device).train()
         self._network.set_dropout(recipe.dropout)
         self._optimizer = Optimizer(self._network, self._config, in_bf16=precision == "bf16")
-        # Fine-tuning pulls the weights back towards where they started.
-        self._pull = float(os.environ.get("PULL", 0)) * recipe.retention / (1 - recipe.retention)
-        self._start = copy.deepcopy(self._network.state_dict()) if self._pull else {}
+        self._decay_to_start = recipe.decay_to_start
+        self._start = copy.deepcopy(self._network.state_dict()) if recipe.decay_to_start else {}
         self._scaler = torch.amp.GradScaler(group.device.type, enabled=precision == "fp16")
         self._scaled = torch.optim.SGD(self._network.parameters())  # never steps: the scaler finds gradients through it
         samples = self._config.sampled_tokens
@@ -90,7 +88,7 @@ class Updater:
         span = 1 if self._config.cs224n else min(1 + step * _AVERAGE_SHARE, _MAX_AVERAGE_STEPS)
         with torch.no_grad():
             for name, current in self._network.named_parameters() if self._start else ():
-                current.lerp_(self._start[name], min(1.0, rate * self._pull))
+                current.lerp_(self._start[name], min(1.0, rate * self._decay_to_start))
             for average, current in zip(self.average.parameters(), self._network.parameters(), strict=True):
                 average.lerp_(current, 1 / span)
         return float(loss.detach().nan_to_num(0, 0)) if own else 0.0

@@ -64,6 +64,8 @@ def dry_run(settings: TrainingSettings) -> str:
 def _start(settings: TrainingSettings, group: ProcessGroup, started: float) -> ValidationScore:
     pretrained = _load_pretrained(settings, settings.init) if settings.init else None
     dataset = load_dataset(settings, pretrained.info, pretrained.replay) if pretrained else load_dataset(settings)
+    if pretrained and settings.retention is None and not dataset.has_languages_of(pretrained.info):
+        settings = replace(settings, retention=0.0)
     torch.manual_seed(settings.seed)
     model = _adapt_model(pretrained, settings, dataset) if pretrained else _new_model(settings, dataset)
     epoch = dataset.training.resampled()

@@ -42,6 +42,17 @@ def test_retention_trades_the_new_domain_for_the_old_and_both_are_reported(pretr
     assert not set(load_checkpoint(tmp_path / "checkpoint").replay) & set(NEW)
 
 
+def test_the_weights_stay_near_their_start_even_with_nothing_to_replay(tmp_path):
+    (first := tmp_path / "first").mkdir()
+    run(first, arch="word", max_steps=10)
+    start, drift = load_checkpoint(first / "checkpoint").network.state_dict(), {}
+    for retention in (0.01, 0.99):
+        run(tmp_path, init=first / "checkpoint", retention=retention, keep_vocabulary=True, max_steps=20)
+        tuned = load_checkpoint(tmp_path / "checkpoint").network.state_dict()
+        drift[retention] = sum(float((tuned[name] - weight).norm()) for name, weight in start.items())
+    assert 0 < drift[0.99] < drift[0.01] / 2
+
+
 def test_a_file_takes_the_place_of_the_sample_and_the_run_resumes_exactly(pretrained, tmp_path):
     (old := tmp_path / "old.tsv").write_text(
         "".join(f"{es}\t{en}\n" for es, en in [("es", "en"), *PAIRS[:30]]), "utf-8"
