@@ -19,21 +19,24 @@ WORD = re.compile(r"\s*\S+")
 class Captioner:
     """Translates a growing utterance again and again, each time with the words already shown as a forced prefix.
 
-    A word has settled once `agreement` translations in a row have it, and at least `margin` words follow it.
+    A word has settled once `agreement` translations in a row have it, and at least `margin` words follow it. The
+    first words need one more, since they fix the sentence's shape, such as a question's order.
     """
 
     def __init__(self, translator: Translator, agreement: int = 3, margin: int = 1) -> None:
         self._translator = translator
+        self._agreement = agreement
         self._margin = margin
-        self._drafts = deque[str](maxlen=agreement)
+        self._drafts = deque[str](maxlen=agreement + 1)
         self._shown = ""
 
     def hear(self, utterance: str) -> str:
         """Take all that has been said so far, and return the text to add to the caption."""
         self._drafts.append(self._translate(utterance))
-        if len(self._drafts) != self._drafts.maxlen:
+        needed = self._agreement + (not self._shown)
+        if len(self._drafts) < needed:
             return ""
-        endings = [WORD.findall(draft, len(self._shown)) for draft in self._drafts]
+        endings = [WORD.findall(draft, len(self._shown)) for draft in list(self._drafts)[-needed:]]
         agreed = sum(takewhile(bool, (len(set(words)) == 1 for words in zip(*endings, strict=False))))
         settled = "".join(endings[-1][: min(agreed, max(0, len(endings[-1]) - self._margin))])
         self._shown += settled
