@@ -1,5 +1,6 @@
 # Sourced by the checks. It enters a scratch folder, which is removed at exit.
 set -euo pipefail
+export OMP_NUM_THREADS=1  # these checks run side by side, where threads that spin would slow each other manyfold
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
