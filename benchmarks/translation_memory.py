@@ -14,6 +14,7 @@ from turns import take_turns, translate_lines
 
 from edgenmt.runtime import Translator
 from edgenmt.runtime.io.text_files import read_lines
+from edgenmt.runtime.text.normalize import normalize
 
 ROUNDS = 5
 
@@ -34,7 +35,7 @@ def main() -> None:
     arguments = parser.parse_args()
     targets = defaultdict(set)
     for source, target in zip(read_lines(arguments.src), read_lines(arguments.ref), strict=True):
-        targets[source].add(target)
+        targets[normalize(source)].add(target)
     approved = {source: each.pop() for source, each in targets.items() if len(each) == 1}
     others = read_lines(arguments.others)[:500]
     with Translator(arguments.bundles[0]) as plain, Translator(arguments.bundles[1]) as remembering:
