@@ -12,8 +12,9 @@ from edgenmt.runtime.documents.passage import Edit, Passage
 
 _LINE_WIDTH = 42  # characters, the usual limit of subtitling guides; an East Asian one counts twice
 # These match in a line's decoded text.
-_SPEAKER_MARK = re.compile(rf"(?:{CODE.pattern}|\s){{0,50}}([-‐–—](?!\d)|>>|[♪♫])")  # not a minus sign
-_MARK_IN_DIALOGUE = re.compile(_SPEAKER_MARK.pattern.replace(r"(?!\d)", ""))
+_LINE_START = rf"(?:{CODE.pattern}|\s){{0,50}}"
+_SPEAKER_MARK = re.compile(rf"{_LINE_START}([-‐–—](?!\d)|>>|[♪♫])")  # not a minus sign
+_MARK_IN_DIALOGUE = re.compile(rf"{_LINE_START}([-‐–—]|>>|[♪♫])")  # where another line has a speaker's mark
 _SPEAKER_NAME = re.compile(r"([^\W\d_][\w .'-]{1,30}):\s")
 _SOUND = re.compile(r"\[[^\]]*\]|\([^)]*\)|")  # or a blank line
 _VOICE = re.compile(r"\s*<v[ .]")

@@ -171,6 +171,8 @@ def _segment_end(prefix: str, translation: str, gap: str, sentence_end: Callable
     is_repeated = prefix.startswith(translation)
     if sign := _GAP_PART.search(gap) or LINE_END.search(gap):
         found = prefix.find(sign[0], len(translation) * is_repeated)
-        if found >= 0 or gap.strip():  # a prefix may have a space for a line end
-            return found if found >= 0 else len(prefix)
+        if found >= 0:
+            return found
+        if gap.strip():  # a mere line end may be a space in the prefix
+            return len(prefix)
     return len(translation) if is_repeated and not translation[-1:].isalnum() else sentence_end(prefix)
