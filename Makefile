@@ -4,6 +4,8 @@ SAMPLE := examples/control-panel
 # Editors and type checkers cannot follow the package-dir mapping in pyproject.toml, so they read the source through links.
 LINKS := .venv/source/edgenmt
 
+KERNEL := setup.py $(wildcard runtime/backends/native/*.[ch])
+
 .PHONY: demo test lint
 
 demo: .venv/demo-installed
@@ -30,10 +32,10 @@ $(LINKS): | $(BIN)/python
 	mkdir -p $@
 	ln -s $(foreach part,cli.py export runtime toolkit,../../../$(part)) $@/
 
-.venv/demo-installed: pyproject.toml | $(LINKS)
+.venv/demo-installed: pyproject.toml $(KERNEL) | $(LINKS)
 	$(BIN)/python -m pip install --quiet torch==2.13.0 --editable ".[cpu,train]"
 	touch $@
 
-.venv/dev-installed: pyproject.toml | $(LINKS)
+.venv/dev-installed: pyproject.toml $(KERNEL) | $(LINKS)
 	$(BIN)/python -m pip install --quiet torch==2.13.0 --editable ".[dev]"
 	touch $@

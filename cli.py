@@ -45,7 +45,9 @@ app = typer.Typer(
 )
 
 BundlePath = Annotated[Path, Argument(help="The bundle folder that `edgenmt export` wrote.")]
-BackendName = Annotated[str, Option(help="What runs the model: auto, tensorrt, cuda, webgpu or cpu.")]
+BackendName = Annotated[
+    str, Option(help="What runs the model: auto, tensorrt, cuda, webgpu or cpu; or cpu-native or cpu-onnxruntime.")
+]
 DeviceIndex = Annotated[int, Option(help="The index of the GPU to use.")]
 CacheDir = Annotated[
     Path | None, Option(help="The folder of built TensorRT engines. Default: $EDGENMT_CACHE or the user's cache.")

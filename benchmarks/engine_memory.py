@@ -57,7 +57,7 @@ def report_engine(bundle: Bundle, graph: Graph, limits: Limits) -> EngineReport:
     library.logger.setLevel(logging.DEBUG)
     try:
         builder = _DetailedBuilder(library.load_library(None), None)
-        builder.build(graph, bundle.read_file(graph.file), GraphShapes(bundle, limits))
+        builder.build(graph, bundle, GraphShapes(bundle, limits))
     finally:
         library.logger.removeHandler(handler)
         library.logger.setLevel(level)

@@ -1,7 +1,8 @@
 """Writes an ONNX graph node by node. Nothing is traced, so no example's shape can be frozen into it."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,12 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import TensorProto, helper, numpy_helper
+from onnx.external_data_helper import set_external_data
 from torch import Tensor
 
 from edgenmt.runtime.bundle.bundle import Precision
 from edgenmt.runtime.bundle.graphs import Axes, Graph
+from edgenmt.runtime.bundle.weights import WEIGHT_INDEX_FILE, WEIGHTS_FILE, StoredTensor
 from edgenmt.runtime.errors import InputError
 
 # The newest that TensorRT 10.3, and so JetPack 6, is sure to take.
@@ -21,15 +24,45 @@ IR_VERSION = 8
 
 ONNX_RUNTIME_DOMAIN = "com.microsoft"  # int8 graphs alone use it
 _LARGE_WEIGHT = 1 << 14  # values
+_EXTERNAL_BYTES = 1024  # shape inference must be able to read the small constants
+_ALIGNMENT = 64
 
 FLOAT = TensorProto.FLOAT
 INT = TensorProto.INT32
 
 
-class GraphBuilder:
-    """Builds one ONNX graph at one precision. Its methods take and return the names of values in the graph."""
+class WeightsFile:
+    """Collects the weights of all a bundle's graphs, each once, and the names by which the native kernel finds them."""
 
-    def __init__(self, name: str, precision: Precision) -> None:
+    def __init__(self) -> None:
+        self._content = bytearray()
+        self._offsets: dict[str, int] = {}
+        self._index: dict[str, dict[str, Any]] = {}
+
+    def add(self, tensor: TensorProto, name: str = "") -> int:
+        """Store a constant unless an equal one is there, and return its offset."""
+        if tensor.name not in self._offsets:
+            self._content += bytes(-len(self._content) % _ALIGNMENT)
+            self._offsets[tensor.name] = len(self._content)
+            self._content += tensor.raw_data
+        if name:
+            dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type).name
+            self._index[name] = StoredTensor(self._offsets[tensor.name], dtype, list(tensor.dims))._asdict()
+        return self._offsets[tensor.name]
+
+    def files(self) -> dict[str, bytes]:
+        index = {WEIGHT_INDEX_FILE: json.dumps(self._index).encode()} if self._index else {}
+        return {WEIGHTS_FILE: bytes(self._content), **index}
+
+
+class GraphBuilder:
+    """Builds one ONNX graph at one precision. Its methods take and return the names of values in the graph.
+
+    In int8, a constant that is given a `name` is listed under it for the native kernel.
+    """
+
+    def __init__(self, name: str, precision: Precision, weights: WeightsFile) -> None:
+        self._weights = weights
         self.float_type = TensorProto.FLOAT16 if precision == "fp16" else FLOAT  # the type of weights and state
         self.is_int8 = precision == "int8"
         self._constants: dict[str, TensorProto] = {}
@@ -47,23 +80,27 @@ class GraphBuilder:
                 names[:] = [name if other == value else other for other in names]
         self._graph.output.append(helper.make_tensor_value_info(name, element_type, shape))
 
-    def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> str:
-        """Add a constant. It is named by its content, so equal constants are stored once, also across two graphs."""
+    def constant(self, value: ArrayLike, dtype: DTypeLike | None = None, name: str = "") -> str:
+        """Add a constant. The graph knows it by its hash, so equal constants are stored once, even across graphs."""
         tensor = numpy_helper.from_array(np.asarray(value, dtype or self._float_dtype))
         tensor.name = f"constant_{hashlib.sha256(tensor.SerializeToString()).hexdigest()[:16]}"
+        if name and self.is_int8:
+            self._weights.add(tensor, name)
         return self._constants.setdefault(tensor.name, tensor).name
 
-    def weight(self, tensor: Tensor) -> str:
+    def weight(self, tensor: Tensor, name: str = "") -> str:
         """Add a PyTorch weight as a constant, stored at the bundle's precision."""
         array = tensor.detach().numpy()
         if np.abs(array).max() > np.finfo(self._float_dtype).max:
             raise InputError("the checkpoint has weights too large for this precision; export it without --fp16")
         if not self.is_int8 or array.size < _LARGE_WEIGHT:
-            return self.constant(array)
+            return self.constant(array, name=name)
         # This weight is used in fp32. It is stored in int8 to save space, and dequantised at load.
         scales = np.abs(array).max(axis=0, keepdims=True).clip(min=1e-12) / 127
-        integers = self.constant((array / scales).round(), np.int8)
-        return self.op("Mul", self.op("Cast", integers, to=FLOAT), self.constant(scales))
+        integers = self.constant((array / scales).round(), np.int8, name)
+        return self.op(
+            "Mul", self.op("Cast", integers, to=FLOAT), self.constant(scales, name=name and f"{name}.scales")
+        )
 
     def integers(self, *values: int) -> str:
         """Add an int64 constant, such as a shape or a list of axes."""
@@ -80,10 +117,10 @@ class GraphBuilder:
         self._graph.node.append(helper.make_node(operator, inputs, names, name, **attributes))
         return names
 
-    def linear(self, value: str, weight: Tensor, bias: Tensor | None = None) -> str:
+    def linear(self, value: str, weight: Tensor, bias: Tensor | None = None, name: str = "") -> str:
         """Add a linear layer: `value @ weight.T + bias`."""
-        matmul = self.op("MatMul", value, self.weight(weight.T))
-        return matmul if bias is None else self.op("Add", matmul, self.weight(bias))
+        matmul = self.op("MatMul", value, self.weight(weight.T, name))
+        return matmul if bias is None else self.op("Add", matmul, self.weight(bias, name and f"{name}.bias"))
 
     def reshape(self, value: str, *shape: int) -> str:
         """Reshape a value. A 0 in the shape keeps the length of that axis."""
@@ -110,43 +147,25 @@ class GraphBuilder:
         return value if self.float_type == FLOAT else self.op("Cast", value, to=self.float_type)
 
     def serialize(self) -> bytes:
-        model = self._model(self._constants.values())
-        onnx.checker.check_model(model, full_check=True)
-        content: bytes = model.SerializeToString()
-        return content
-
-    def serialize_sharing_weights(self, weight_source: bytes) -> tuple[bytes, list[tuple[int, int]]]:
-        """Serialise the graph without the large weights that another graph's file, `weight_source`, already holds.
-
-        Returns the file, and the byte ranges of `weight_source` that must be appended to it to make an ONNX model. This
-        works because Protobuf merges a repeated message: the file ends with the header of a second graph, whose content
-        is those ranges.
-        """
-        own, shared, ranges = [], [], []
-        for tensor in self._constants.values():
-            record = onnx.GraphProto(initializer=[tensor]).SerializeToString()
-            if len(record) >= _LARGE_WEIGHT and (start := weight_source.find(record)) >= 0:
-                shared.append(tensor)
-                ranges.append((start, start + len(record)))
-            else:
-                own.append(tensor)
-        second = onnx.ModelProto(graph=onnx.GraphProto(initializer=shared)).SerializeToString()
-        header = second[: len(second) - sum(end - start for start, end in ranges)]
-        return self._model(own).SerializeToString() + header, ranges
-
-    def _model(self, constants: Iterable[TensorProto]) -> onnx.ModelProto:
+        """Return the ONNX model, after moving its large constants to the weights file."""
         opsets = {"": OPSET, ONNX_RUNTIME_DOMAIN: 1} if self.is_int8 else {"": OPSET}
         imports = [helper.make_opsetid(*opset) for opset in opsets.items()]
         model = helper.make_model(self._graph, producer_name="edgenmt", ir_version=IR_VERSION, opset_imports=imports)
-        model.graph.initializer.extend(constants)
-        return model
+        model.graph.initializer.extend(self._constants.values())
+        onnx.checker.check_model(model, full_check=True)
+        for tensor in model.graph.initializer:
+            if len(tensor.raw_data) >= _EXTERNAL_BYTES:
+                set_external_data(tensor, WEIGHTS_FILE, self._weights.add(tensor), len(tensor.raw_data))
+                tensor.ClearField("raw_data")
+        content: bytes = model.SerializeToString()
+        return content
 
 
 class DeclaredGraphBuilder(GraphBuilder):
     """Writes a graph that `runtime/bundle/graphs.py` declares. Each input is a value under its declared name."""
 
-    def __init__(self, declared: Graph, precision: Precision) -> None:
-        super().__init__(Path(declared.file).stem, precision)
+    def __init__(self, declared: Graph, precision: Precision, weights: WeightsFile) -> None:
+        super().__init__(Path(declared.file).stem, precision, weights)
         self.declared = declared
         self._types = {"int32": INT, "float32": FLOAT, "model_float": self.float_type}
         for tensor in declared.inputs:

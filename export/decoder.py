@@ -20,8 +20,7 @@ from edgenmt.export.layers import (
     state_linear,
     token_table,
 )
-from edgenmt.runtime.bundle.bundle import Precision
-from edgenmt.runtime.bundle.graphs import BANNED, Graph, Role
+from edgenmt.runtime.bundle.graphs import BANNED, Role
 from edgenmt.runtime.bundle.shortlist import Shortlist
 from edgenmt.runtime.text.reserved import BOS
 from edgenmt.toolkit.checkpoint import Model
@@ -69,13 +68,11 @@ class TokenGates:
 
     def _embed_known(self, graph: GraphBuilder, tokens: str) -> str:
         if graph.is_int8:
-            return graph.op(
-                "Gather", graph.constant(quantize.to_uint8(self._table, self._scale).numpy(), np.uint8), tokens
-            )
+            return graph.op("Gather", quantize.table(graph, self._table, "target", self._scale).name, tokens)
         return graph.op("Gather", token_table(graph, self._table), tokens)
 
     def _embed_spelled(self, graph: GraphBuilder, cnn: CharacterCNN) -> str:
-        embedded = character_cnn(graph, cnn, "spellings")  # (words, embedding)
+        embedded = character_cnn(graph, cnn, "target")  # (words, embedding)
         return quantize.activation(graph, embedded, graph.constant(self._scale)).name if graph.is_int8 else embedded
 
     def _select(self, graph: GraphBuilder, tokens: str, of_spellings: str, of_known: str) -> str:
@@ -91,7 +88,9 @@ class TokenGates:
     def _matmul(self, graph: GraphBuilder, embedded: str) -> str:
         weight, bias = self._layer.weight, self._layer.bias
         if graph.is_int8:
-            return quantize.linear(graph, quantize.Quantized(embedded, graph.constant(self._scale)), weight, bias)
+            return quantize.linear(
+                graph, quantize.Quantized(embedded, graph.constant(self._scale)), weight, bias, name="token_gates"
+            )
         return graph.linear(embedded, weight, bias)
 
 
@@ -104,8 +103,9 @@ def state_gates(graph: GraphBuilder, model: Model, o_and_h: str, tokens: str) ->
     if not graph.is_int8:
         return graph.linear(o_and_h, weight)
     is_first = graph.op("Equal", graph.op("ReduceMax", tokens, keepdims=0), graph.constant(BOS, np.int32))
-    scale = graph.op("Where", is_first, graph.constant(first_state_scale(model)), graph.constant(quantize.UNIT_SCALE))
-    return quantize.linear(graph, quantize.activation(graph, o_and_h, scale), weight)
+    first_scale = graph.constant(first_state_scale(model), name="first_h.scale")
+    scale = graph.op("Where", is_first, first_scale, graph.constant(quantize.UNIT_SCALE))
+    return quantize.linear(graph, quantize.activation(graph, o_and_h, scale), weight, name="state_gates")
 
 
 def first_state_scale(model: Model) -> float:
@@ -124,9 +124,8 @@ def _embed_known_words(model: Model, cnn: CharacterCNN) -> Tensor:
     return torch.cat([cnn(chunk) for chunk in torch.split(spellings, 1024)])
 
 
-def decoder_step_graph(declared: Graph, model: Model, token_gates: TokenGates, precision: Precision) -> GraphBuilder:
+def decoder_step_graph(graph: DeclaredGraphBuilder, model: Model, token_gates: TokenGates) -> bytes:
     """Build decoder_step.onnx, which scores the whole vocabulary and which every backend runs."""
-    graph = DeclaredGraphBuilder(declared, precision)
     outputs = _decoder_step(graph, model, token_gates.of_any_token(graph, "tokens"))
     # Near 50, fp16 values are 0.03 apart, which is too coarse to rank hypotheses.
     logits = graph.to_fp32(_vocabulary_logits(graph, outputs["next_o"], model.network.vocabulary.weight))
@@ -139,34 +138,32 @@ def decoder_step_graph(declared: Graph, model: Model, token_gates: TokenGates, p
     outputs["best_scores"], outputs["best_ids"] = _top_k(graph, allowed, offsets)
     outputs["banned_scores"] = graph.op("Add", graph.op("GatherElements", logits, "banned", axis=2), offsets)
     graph.set_outputs(outputs)
-    return graph
+    return graph.serialize()
 
 
 def shortlist_step_graph(
-    declared: Graph, model: Model, token_gates: TokenGates, shortlist: Shortlist, precision: Precision
-) -> GraphBuilder:
+    graph: DeclaredGraphBuilder, model: Model, token_gates: TokenGates, shortlist: Shortlist
+) -> bytes:
     """Build the CPU's decoder step, which scores only the shortlist: the common tokens, then each sentence's own."""
-    graph = DeclaredGraphBuilder(declared, precision)
     known_gates = graph.op("Gather", "token_gates", token_gates.clamp_to_vocabulary(graph, "tokens"))
     outputs = _decoder_step(graph, model, token_gates.with_spelled(graph, "tokens", known_gates))
     logits = _shortlist_logits(graph, outputs["next_o"], model.network.vocabulary.weight, shortlist)
     log_probabilities = graph.op("LogSoftmax", graph.op("Add", logits, "column_mask"), axis=2)
     outputs["best_scores"], outputs["best_columns"] = _top_k(graph, log_probabilities, graph.unsqueeze("scores", 2))
     graph.set_outputs(outputs)
-    return graph
+    return graph.serialize()
 
 
-def token_rows_graph(declared: Graph, model: Model, token_gates: TokenGates, precision: Precision) -> GraphBuilder:
+def token_rows_graph(graph: DeclaredGraphBuilder, model: Model, token_gates: TokenGates) -> bytes:
     """Build the graph that computes, for the shortlist's step, each token's LSTM gates and output weights."""
-    graph = DeclaredGraphBuilder(declared, precision)
     vocabulary = model.network.vocabulary.weight
     if graph.is_int8:
-        stored = quantize.table(graph, vocabulary)
+        stored = quantize.table(graph, vocabulary, "output")
         rows = quantize.dequantize(graph, stored._replace(name=graph.op("Gather", stored.name, "tokens")))
     else:
         rows = graph.to_fp32(graph.op("Gather", token_table(graph, vocabulary), "tokens"))
     graph.set_outputs({"gates": token_gates.of_vocabulary(graph, "tokens"), "rows": rows})
-    return graph
+    return graph.serialize()
 
 
 def _decoder_step(graph: DeclaredGraphBuilder, model: Model, token_term: str) -> dict[str, str]:
@@ -180,7 +177,8 @@ def _decoder_step(graph: DeclaredGraphBuilder, model: Model, token_term: str) ->
     # The beam is an axis of the matmul, so all hypotheses of a sentence share one copy of its memory.
     attention = graph.op("Softmax", graph.op("Add", graph.op("MatMul", h, "keys"), "mask"), axis=2)
     context = graph.op("MatMul", attention, "values")
-    o = graph.op("Tanh", graph.op("Add", context, state_linear(graph, h, model.network.decoder.combine.weight)))
+    from_h = state_linear(graph, h, model.network.decoder.combine.weight, name="combine")
+    o = graph.op("Tanh", graph.op("Add", context, from_h))
     attention = graph.to_fp32(attention)  # (batch, beam, source)
     attended = graph.op("Cast", graph.op("ArgMax", attention, axis=2, keepdims=0), to=INT)
     return {"next_h": h, "next_c": c, "next_o": o, "attention": attention, "attended": attended}
@@ -197,12 +195,7 @@ def _reordered_state(graph: DeclaredGraphBuilder) -> dict[str, str]:
 def _vocabulary_logits(graph: GraphBuilder, o: str, vocabulary: Tensor) -> str:
     """Return the logits of the whole vocabulary, as (batch, beam, vocabulary)."""
     if graph.is_int8:
-        # ONNX Runtime folds this into a matrix with a scale for each token when it loads the graph.
-        stored = quantize.table(graph, vocabulary)
-        scales = graph.constant(quantize.channel_scales(quantize.rounded(vocabulary)).numpy())
-        columns = graph.op("Transpose", graph.op("Div", quantize.dequantize(graph, stored), graph.unsqueeze(scales, 1)))
-        integers = graph.op("QuantizeLinear", columns, graph.constant(1), graph.constant(0, np.int8))
-        return quantize.matmul(graph, quantize.activation(graph, o), integers, scales)
+        return _int8_logits(graph, o, vocabulary)
     # Gemm reads the matrix as it is stored. A GPU would keep a cast or transposed one as a second copy.
     logits = graph.op("Gemm", graph.op("Flatten", o, axis=2), token_table(graph, vocabulary), transB=1)
     if len(vocabulary) % ROW_MULTIPLE:
@@ -213,14 +206,27 @@ def _vocabulary_logits(graph: GraphBuilder, o: str, vocabulary: Tensor) -> str:
 
 def _shortlist_logits(graph: GraphBuilder, o: str, vocabulary: Tensor, shortlist: Shortlist) -> str:
     """Return the shortlist's logits in fp32, as (batch, beam, common tokens + the sentence's own)."""
-    common = torch.tensor(shortlist.common)
     fp32_o = graph.to_fp32(o)
     if graph.is_int8:
-        common_logits = quantize.linear(graph, quantize.activation(graph, o), quantize.rounded(vocabulary)[common])
-    else:
-        common_logits = graph.op("MatMul", fp32_o, graph.to_fp32(graph.weight(vocabulary[common].T)))
+        common_logits = _int8_logits(graph, o, vocabulary, shortlist.common)
+    else:  # ONNX Runtime gathers the rows when it loads the graph
+        rows = graph.op("Gather", token_table(graph, vocabulary), graph.constant(shortlist.common, np.int32))
+        common_logits = graph.op("MatMul", fp32_o, graph.op("Transpose", graph.to_fp32(rows)))
     own_logits = graph.op("MatMul", fp32_o, graph.op("Transpose", "own_rows", perm=[0, 2, 1]))  # fused at load
     return graph.op("Concat", common_logits, own_logits, axis=2)
+
+
+def _int8_logits(graph: GraphBuilder, o: str, vocabulary: Tensor, tokens: list[int] | None = None) -> str:
+    """Return the logits of these tokens, or of all. When it loads the graph, ONNX Runtime folds their matrix."""
+    stored = quantize.table(graph, vocabulary, "output")
+    rows = quantize.rounded(vocabulary)
+    if tokens:
+        stored = stored._replace(name=graph.op("Gather", stored.name, graph.constant(tokens, np.int32)))
+        rows = rows[tokens]
+    scales = graph.constant(quantize.channel_scales(rows).numpy())
+    columns = graph.op("Transpose", graph.op("Div", quantize.dequantize(graph, stored), graph.unsqueeze(scales, 1)))
+    integers = graph.op("QuantizeLinear", columns, graph.constant(1), graph.constant(0, np.int8))
+    return quantize.matmul(graph, quantize.activation(graph, o), integers, scales)
 
 
 def _top_k(graph: GraphBuilder, scores: str, offsets: str) -> tuple[str, str]:
@@ -233,18 +239,17 @@ def _top_k(graph: GraphBuilder, scores: str, offsets: str) -> tuple[str, str]:
     return best, graph.op("Cast", indexes, to=INT)
 
 
-def char_decoder_step_graph(declared: Graph, decoder: CharacterDecoder, precision: Precision) -> bytes:
+def char_decoder_step_graph(graph: DeclaredGraphBuilder, decoder: CharacterDecoder) -> bytes:
     """Build char_decoder_step.onnx, which greedily picks the next character of each word that is being spelled."""
-    graph = DeclaredGraphBuilder(declared, precision)
     weights = decoder.lstm.state_dict()
     h, c = (gather_hypotheses(graph, state, "parents") for state in ("h", "c"))
     bias = weights["bias_ih_l0"] + weights["bias_hh_l0"]
     table = torch.addmm(bias, decoder.characters.weight, weights["weight_ih_l0"].T)  # (alphabet, 4 * hidden)
-    gates = graph.op(
-        "Add", graph.op("Gather", graph.weight(table), "characters"), state_linear(graph, h, weights["weight_hh_l0"])
-    )
-    h, c = lstm_cell(graph, gates, c)
-    logits = state_linear(graph, h, decoder.projection.weight, decoder.projection.bias + decoder.unwritable_mask())
+    character_term = graph.op("Gather", graph.weight(table, "character_gates"), "characters")
+    state_term = state_linear(graph, h, weights["weight_hh_l0"], name="character_recurrent")
+    h, c = lstm_cell(graph, graph.op("Add", character_term, state_term), c)
+    output_bias = decoder.projection.bias + decoder.unwritable_mask()
+    logits = state_linear(graph, h, decoder.projection.weight, output_bias, name="character_logits")
     best = graph.op("Cast", graph.op("ArgMax", graph.to_fp32(logits), axis=1, keepdims=0), to=INT)
     graph.set_outputs({"next_characters": best, "next_h": graph.unsqueeze(h, 1), "next_c": graph.unsqueeze(c, 1)})
     return graph.serialize()

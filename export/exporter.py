@@ -5,10 +5,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import torch
 
+from edgenmt.export.builder import DeclaredGraphBuilder, WeightsFile
 from edgenmt.export.decoder import (
     TokenGates,
     char_decoder_step_graph,
@@ -19,19 +21,9 @@ from edgenmt.export.decoder import (
 from edgenmt.export.encoder import encoder_graph
 from edgenmt.export.memory import build_memory
 from edgenmt.export.samples import make_samples
-from edgenmt.export.single_sentence import single_beam_step_graph, single_encoder_graph, single_greedy_step_graph
 from edgenmt.runtime.backends.base import BackendSettings
-from edgenmt.runtime.bundle.bundle import (
-    BUNDLE,
-    SAMPLES_FILE,
-    SINGLE_BEAM_STEP_FILE,
-    SINGLE_ENCODER_FILE,
-    SINGLE_GREEDY_STEP_FILE,
-    WEIGHT_SOURCES,
-    Bundle,
-    Precision,
-)
-from edgenmt.runtime.bundle.graphs import SHORTLIST_STEP_FILE, TOKEN_ROWS_FILE, declare_graphs
+from edgenmt.runtime.bundle.bundle import BUNDLE, SAMPLES_FILE, Bundle, Precision
+from edgenmt.runtime.bundle.graphs import declare_graphs
 from edgenmt.runtime.bundle.known_words import KNOWN_WORDS_FILE
 from edgenmt.runtime.bundle.shortlist import SHORTLIST_FILE
 from edgenmt.runtime.errors import EdgeNMTError
@@ -75,10 +67,12 @@ def export_bundle(
     fields = {**asdict(model.info), "precision": precision}
     graphs = declare_graphs(model.info, BUNDLE.version)
     token_gates = TokenGates(model)
+    weights = WeightsFile()
+    builder = partial(DeclaredGraphBuilder, precision=precision, weights=weights)
     files = {
         tokenizer_file(model.info.architecture): model.tokenizer.content,
-        graphs.encoder.file: encoder_graph(graphs.encoder, model.network, precision),
-        graphs.step.file: decoder_step_graph(graphs.step, model, token_gates, precision).serialize(),
+        graphs.encoder.file: encoder_graph(builder(graphs.encoder), model.network),
+        graphs.step.file: decoder_step_graph(builder(graphs.step), model, token_gates),
         SAMPLES_FILE: make_samples(model),
     }
     if memory:
@@ -87,31 +81,27 @@ def export_bundle(
     if model.known_words:
         files[KNOWN_WORDS_FILE] = model.known_words.serialize()
     if graphs.char_step and (character_decoder := model.network.character_decoder):
-        files[graphs.char_step.file] = char_decoder_step_graph(graphs.char_step, character_decoder, precision)
+        files[graphs.char_step.file] = char_decoder_step_graph(builder(graphs.char_step), character_decoder)
     if (shortlist := model.shortlist) and shortlist_pays(model):
         files[SHORTLIST_FILE] = shortlist.serialize()
-        fields["shared_weights"] = {}
-        shortlist_step = shortlist_step_graph(graphs.shortlist_step, model, token_gates, shortlist, precision)
-        for name, graph in (
-            (SHORTLIST_STEP_FILE, shortlist_step),
-            (TOKEN_ROWS_FILE, token_rows_graph(graphs.token_rows, model, token_gates, precision)),
-            (SINGLE_ENCODER_FILE, single_encoder_graph(model, precision)),
-            (SINGLE_GREEDY_STEP_FILE, single_greedy_step_graph(model, token_gates, shortlist, precision)),
-            (SINGLE_BEAM_STEP_FILE, single_beam_step_graph(model, token_gates, shortlist, precision)),
-        ):
-            files[name], fields["shared_weights"][name] = graph.serialize_sharing_weights(files[WEIGHT_SOURCES[name]])
+        files[graphs.shortlist_step.file] = shortlist_step_graph(
+            builder(graphs.shortlist_step), model, token_gates, shortlist
+        )
+        files[graphs.token_rows.file] = token_rows_graph(builder(graphs.token_rows), model, token_gates)
     elif shortlist:
         logger.info("the bundle gets no shortlist: it would hold over a third of the vocabulary, and save little")
-    with BUNDLE.stage(out, fields, files) as staged:
-        agreement = verify_backend(Bundle(staged), "cpu", BackendSettings())
-        if not agreement.passed:
-            remedy = f"export without --{precision}"
-            if precision == "fp32":
-                remedy = "check the checkpoint and upgrade onnxruntime"
-            raise ExportError(
-                f"the bundle's log-probabilities are up to {agreement.largest_gap:.3g} from PyTorch's "
-                f"(limit {agreement.tolerance}), so it was not written; {remedy}"
-            )
+    with BUNDLE.stage(out, fields, files | weights.files()) as staged:
+        # The graphs define the model, and `cpu` is the native kernel where that can run.
+        for backend in ("cpu-onnxruntime", "cpu") if precision == "int8" else ("cpu",):
+            agreement = verify_backend(Bundle(staged), backend, BackendSettings())
+            if not agreement.passed:
+                remedy = f"export without --{precision}"
+                if precision == "fp32":
+                    remedy = "check the checkpoint and upgrade onnxruntime"
+                raise ExportError(
+                    f"the bundle's log-probabilities are up to {agreement.largest_gap:.3g} from PyTorch's "
+                    f"(limit {agreement.tolerance}), so it was not written; {remedy}"
+                )
     return agreement
 
 

@@ -12,15 +12,15 @@ from edgenmt.toolkit.model.characters import KERNEL_WIDTH, MASKED, CharacterCNN
 ROW_MULTIPLE = 8  # what tensor cores want of a matmul's sizes
 
 
-def state_linear(graph: GraphBuilder, state: str, weight: Tensor, bias: Tensor | None = None) -> str:
+def state_linear(graph: GraphBuilder, state: str, weight: Tensor, bias: Tensor | None = None, *, name: str) -> str:
     """Add a linear layer whose input lies in [-1, 1], so that int8 can quantise it with a fixed scale."""
     if graph.is_int8:
-        return quantize.linear(graph, quantize.activation(graph, state), weight, bias)
+        return quantize.linear(graph, quantize.activation(graph, state), weight, bias, name=name)
     return graph.linear(state, weight, bias)
 
 
 def token_table(graph: GraphBuilder, table: Tensor) -> str:
-    """Add a float matrix that has a row for each target token, padded with rows of zeros to a multiple of 8.
+    """Add a float matrix that has a row for each token, padded with rows of zeros to a multiple of 8.
 
     TensorRT would otherwise pad it for the logits, and hold that copy beside the tied embedding table.
     """
@@ -46,8 +46,8 @@ def lstm_cell(graph: GraphBuilder, gates: str, c: str) -> tuple[str, str]:
     return graph.op("Mul", graph.op("Sigmoid", output_gate), graph.op("Tanh", c)), c
 
 
-def character_cnn(graph: GraphBuilder, cnn: CharacterCNN, spellings: str) -> str:
-    """Embed words from their spellings: (words, characters) to (words, embedding)."""
+def character_cnn(graph: GraphBuilder, cnn: CharacterCNN, side: str) -> str:
+    """Embed the source or target words of the graph's `spellings`: (words, characters) to (words, embedding)."""
     # One more channel marks padding, and the convolution turns it into a value that cannot be the maximum. A mask
     # after the convolution would need a second copy of its output, by far the graph's largest tensor.
     extra = 2  # with an odd number of channels, TensorRT would copy the input to pad it
@@ -59,17 +59,19 @@ def character_cnn(graph: GraphBuilder, cnn: CharacterCNN, spellings: str) -> str
     assert cnn.convolution.bias is not None
     convolved = graph.op(
         "Conv",
-        graph.op("Transpose", graph.op("Gather", graph.weight(table), spellings), perm=[0, 2, 1]),
-        graph.weight(kernels),
-        graph.weight(cnn.convolution.bias),
+        graph.op(
+            "Transpose", graph.op("Gather", graph.weight(table, f"{side}.characters"), "spellings"), perm=[0, 2, 1]
+        ),
+        graph.weight(kernels, f"{side}.convolution"),
+        graph.weight(cnn.convolution.bias, f"{side}.convolution.bias"),
         kernel_shape=[KERNEL_WIDTH],
         pads=[KERNEL_WIDTH // 2] * 2,
     )
     # TensorRT's convolution writes the channels last, so this transpose saves it a copy.
     by_position = graph.op("Transpose", convolved, perm=[0, 2, 1])  # (words, characters, embedding)
     pooled = graph.op("Relu", graph.op("ReduceMax", by_position, axes=[1], keepdims=0))
-    gate = graph.op("Sigmoid", graph.linear(pooled, cnn.gate.weight, cnn.gate.bias))
-    projected = graph.op("Relu", graph.linear(pooled, cnn.projection.weight, cnn.projection.bias))
+    gate = graph.op("Sigmoid", graph.linear(pooled, cnn.gate.weight, cnn.gate.bias, f"{side}.gate"))
+    projected = graph.op("Relu", graph.linear(pooled, cnn.projection.weight, cnn.projection.bias, f"{side}.projection"))
     return graph.op("Add", pooled, graph.op("Mul", gate, graph.op("Sub", projected, pooled)))
 
 

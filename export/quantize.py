@@ -29,10 +29,11 @@ def to_uint8(tensor: Tensor, scale: float) -> Tensor:
     return (tensor.detach() / scale).round().clamp(-128, 127).add(ZERO_POINT).to(torch.uint8)
 
 
-def table(graph: GraphBuilder, tensor: Tensor) -> Quantized:
+def table(graph: GraphBuilder, tensor: Tensor, name: str, scale: float | None = None) -> Quantized:
     """Add an embedding table, quantised like an activation so that its rows can go straight into a matmul."""
-    scale = scale_of(tensor)
-    return Quantized(graph.constant(to_uint8(tensor, scale).numpy(), np.uint8), graph.constant(scale))
+    scale = scale or scale_of(tensor)
+    integers = graph.constant(to_uint8(tensor, scale).numpy(), np.uint8, f"{name}.table")
+    return Quantized(integers, graph.constant(scale, name=f"{name}.scale"))
 
 
 def rounded(tensor: Tensor) -> Tensor:
@@ -56,15 +57,16 @@ def channel_scales(weight: Tensor) -> Tensor:
     return weight.detach().abs().amax(dim=-1).clamp(min=1e-12) / WEIGHT_LEVELS
 
 
-def per_channel(graph: GraphBuilder, weight: Tensor) -> tuple[str, str]:
+def per_channel(graph: GraphBuilder, weight: Tensor, name: str) -> tuple[str, str]:
     """Add a weight as int8 constants of (..., inputs, outputs), and a scale for each output channel."""
     scales = channel_scales(weight)
     integers = (weight.detach() / scales.unsqueeze(-1)).round().transpose(-1, -2)
-    return graph.constant(integers.numpy(), np.int8), graph.constant(scales.numpy())
+    return graph.constant(integers.numpy(), np.int8, name), graph.constant(scales.numpy(), name=f"{name}.scales")
 
 
-def linear(graph: GraphBuilder, value: Quantized, weight: Tensor, bias: Tensor | None = None) -> str:
-    return matmul(graph, value, *per_channel(graph, weight), "" if bias is None else graph.weight(bias))
+def linear(graph: GraphBuilder, value: Quantized, weight: Tensor, bias: Tensor | None = None, *, name: str) -> str:
+    added = "" if bias is None else graph.constant(bias.detach().numpy(), name=f"{name}.bias")
+    return matmul(graph, value, *per_channel(graph, weight, name), added)
 
 
 def matmul(graph: GraphBuilder, value: Quantized, integers: str, scales: str, bias: str = "") -> str:

@@ -8,8 +8,7 @@ from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
-import numpy as np
-
+from edgenmt.runtime.arrays import np
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.documents.html import escape_strays
 from edgenmt.runtime.options import Deadline, DecodingOptions, TextFormat
@@ -75,7 +74,7 @@ class Assembler:
             length = len(found[0].ids) + (not found[0].truncated)
             confidence = min(1.0, math.exp(best.score * length ** (options.length_penalty - 1)))
             is_whole = bool(best.text) and not best.truncated  # otherwise it has a warning already
-            omitted = is_whole and has_omission(self._source_vocabulary.surfaces(source.sentence.tokens), found[0])
+            omitted = is_whole and has_omission(self._source_vocabulary, source.sentence.tokens, found[0].attended())
         else:
             attention = np.zeros((0, 0), np.float32) if options.return_attention else None
             best = Hypothesis(text=source.fixed_translation, tokens=[], score=0.0, truncated=False, attention=attention)
@@ -128,9 +127,12 @@ class Assembler:
             surplus.update(range(end, len(found.tokens)))
             truncated = False
         forced = min(len(source.prefix.sentence.ids), len(found.tokens)) if source.prefix else 0
-        surplus.difference_update(range(forced))
-        kept = sorted(set(range(len(found.tokens))) - surplus)
-        tokens = [found.tokens[position] for position in kept]
+        kept = list(range(len(found.tokens)))
+        tokens = found.tokens.copy()
+        if surplus:
+            surplus.difference_update(range(forced))
+            kept = sorted(set(kept) - surplus)
+            tokens = [found.tokens[position] for position in kept]
         surfaces = vocabulary.surfaces(tokens)
         if (
             source.takes_no_full_stop
@@ -140,7 +142,9 @@ class Assembler:
         ):
             del kept[-1], tokens[-1], surfaces[-1]
         surfaces = _without_inner_digits(surfaces)
-        attention = found.attention()[kept] if options.return_attention or source.needs_attention else None
+        attention = None
+        if options.return_attention or source.needs_attention:
+            attention = list(map(found.attention().__getitem__, kept))
         escape = source.parent.clean.escape
         missed_spans = 0
         if source.prefix and attention is not None:
@@ -150,12 +154,13 @@ class Assembler:
         # Byte pieces can spell a line break, which would shift every later line of a file.
         elif not (text := escape(" ".join("".join(surfaces).split()))).isascii():
             text = _PLACEHOLDER.sub("", text).strip()  # the model can spell one out of bytes or characters
+        shape = len(kept), found.source_length
         hypothesis = Hypothesis(
             text=text,
             tokens=tokens,
             score=found.score,
             truncated=truncated,
-            attention=attention if options.return_attention else None,
+            attention=np.array(attention, np.float32).reshape(shape) if options.return_attention else None,
             spelled=tuple(i for i, position in enumerate(kept) if position in found.spelled) if found.spelled else (),
         )
         return hypothesis, missed_spans, bool(surplus)

@@ -264,7 +264,7 @@ class Pipeline(TextPipeline):
             return True
         if len(source.sentence.ids) < _LONG_SENTENCE:
             return False
-        runs = uncovered_runs(self._source_vocabulary.surfaces(source.sentence.tokens), best)
+        runs = uncovered_runs(self._source_vocabulary.surfaces(source.sentence.tokens), best.attended())
         return any(len(run) >= _SKIPPED_WORDS for run in runs)
 
 

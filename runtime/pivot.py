@@ -3,7 +3,6 @@
 import html
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
 
 from edgenmt.runtime.assembly import TranslatedSegment, join_segments
 from edgenmt.runtime.errors import InputError
@@ -120,7 +119,7 @@ def _hypothesis(pivot: str, start: int, end: int, segments: Sequence[Segment], r
     return Hypothesis(
         text=join_segments(pivot[start:end], map(TranslatedSegment, ranked)).text,
         tokens=[token for part in parts for token in part.tokens],
-        score=fmean(part.score for part in parts) if parts else 0.0,
+        score=sum(part.score for part in parts) / len(parts) if parts else 0.0,
         truncated=any(part.truncated for part in parts),
         attention=None,
         spelled=parts[0].spelled if len(parts) == 1 else (),

@@ -1,6 +1,6 @@
 """Verifies a backend against the scores that PyTorch gave a bundle's samples, for `export` and `doctor`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
@@ -10,14 +10,14 @@ import numpy as np
 
 from edgenmt.runtime.arrays import Floats, Ints
 from edgenmt.runtime.backends import open_backend
-from edgenmt.runtime.backends.base import Backend, BackendSettings, BatchShape, Decoding, SingleSentenceDecoder
+from edgenmt.runtime.backends.base import Backend, BackendSettings, BatchShape, Decoding
+from edgenmt.runtime.backends.cpu import CpuBackend
 from edgenmt.runtime.bundle.bundle import Bundle, Precision
 from edgenmt.runtime.bundle.graphs import UNUSED_SLOT, Arrays
 from edgenmt.runtime.bundle.samples import CANDIDATES, Ranking, Sample, SampleStep, read_samples
 from edgenmt.runtime.bundle.shortlist import Shortlist
-from edgenmt.runtime.search.constraints import Bans, standing_bans
-from edgenmt.runtime.search.stepper import BatchStepper, step_uploads
-from edgenmt.runtime.text.reserved import BOS, PAD, UNK
+from edgenmt.runtime.search.stepper import step_uploads
+from edgenmt.runtime.text.reserved import PAD, UNK
 from edgenmt.runtime.text.tokenizer import Sentence, Tokenizer
 
 # In log-probability: well above rounding, and well below what a wrong weight or operator gives.
@@ -28,8 +28,6 @@ _SHAPES = (BatchShape(1, 1, 1), BatchShape(1, 5, 48), BatchShape(7, 3, 21), Batc
 _SHORTLIST_SHAPES = (BatchShape(1, 1, 1), BatchShape(2, 3, 21), BatchShape(1, 5, 48))
 _BAN_WIDTHS = (2, 17, 65)  # TensorRT pads each of these to a shape of its own
 _TIE = 1e-5  # at the first step, all hypotheses of a sentence are the same
-# The parents of each step's hypotheses when a single sentence is checked, by the number of candidates asked for.
-_SINGLE_SENTENCE_PARENTS = {1: ([0], [0], [0]), 4: ([0], [0, 0], [1, 0], [1, 1])}
 
 
 @dataclass(frozen=True)
@@ -64,14 +62,10 @@ def verify_backend(bundle: Bundle, name: str, settings: BackendSettings) -> Agre
     """Check every graph that a `Translator` can run on this backend: on the CPU, those of the shortlist too."""
     with closing(open_backend(name, bundle, settings._replace(shortlist=False))) as backend:
         agreement = measure_agreement(bundle, backend)
-    if name != "cpu" or not (shortlist := bundle.read_shortlist()):
+    if not isinstance(backend, CpuBackend) or not (shortlist := bundle.read_shortlist()):
         return agreement
-    from edgenmt.runtime.backends.onnxruntime.cpu import CpuBackend
-
-    shortlisted = CpuBackend(bundle, _admitting_everything(shortlist, bundle), threads=1)
+    shortlisted = type(backend)(bundle, _admitting_everything(shortlist, bundle), threads=1)
     gaps = {"the shortlist": measure_agreement(bundle, shortlisted, _SHORTLIST_SHAPES, shortlisted=True).largest_gap}
-    if decoder := shortlisted.single_sentence_decoder:
-        gaps["single sentences"] = float(np.max([*_single_sentence_gaps(bundle, shortlisted, decoder)]))
     return replace(agreement, gaps=agreement.gaps | gaps)
 
 
@@ -214,29 +208,6 @@ def _lineages(sample: Sample) -> list[list[int]]:
         for lineage in lineages:
             lineage.insert(0, step["parents"][lineage[0]])
     return lineages
-
-
-def _single_sentence_gaps(
-    bundle: Bundle, backend: Backend, single_sentence_decoder: SingleSentenceDecoder
-) -> Iterator[float]:
-    """Yield the score differences between the single-sentence graphs and the batched ones, for the same tokens."""
-    tokenizer = bundle.tokenizer
-    spellings = tokenizer.speller.target.spell([""]) if tokenizer.speller else None
-    for source in map(_source_of, read_samples(bundle)):
-        banned = standing_bans(source.ids, ban_unknown=False)
-        for count, steps in _SINGLE_SENTENCE_PARENTS.items():
-            single = single_sentence_decoder.decode(source, count, banned)
-            tokens = [BOS]
-            with backend.decode(tokenizer.pack_sources([source]), len(steps[-1])) as decoding:
-                batched = BatchStepper(decoding, Bans([banned], 0), 1, count, len(tokenizer.target.tokens), False)
-                for parents in steps:
-                    hypotheses = (tokens * 2)[: len(parents)], parents, [0.0] * len(parents), spellings
-                    [(best, _, expected)] = batched.step(*hypotheses)
-                    [(single_best, _, found)] = single.step(*hypotheses)
-                    yield from (abs(one - other) for one, other in zip(expected, found, strict=True))
-                    # A greedy step must be given its own best token, which a near tie may make another one.
-                    tokens = list(single_best if count == 1 else best)
-            single.release()
 
 
 def _admitting_everything(shortlist: Shortlist, bundle: Bundle) -> Shortlist:

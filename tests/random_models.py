@@ -18,16 +18,19 @@ from edgenmt.toolkit.model.vocabulary import learn_tokenizer
 from edgenmt.toolkit.training.settings import TrainingSettings
 from tests.tiny_models import ARCHITECTURES, MEMORY, PAIRS, REVERSE_STARTER, SOURCES, STARTER, write_corpus
 
+# Widths of the embeddings, encoder and decoder, on both sides of the native kernel's multiples of 64.
+ODD_SIZES = [(65, 67, 65), (130, 1, 63), (129, 64, 70)]
 
-def save_random_model(folder, architecture, pairs=PAIRS, seed=0):
+
+def save_random_model(folder, architecture, pairs=PAIRS, seed=0, sizes=None):
     """Weights large enough that every term matters, and sizes that differ so that no mix-up can hide."""
     tokenizer = learn_tokenizer(architecture, pairs, 330, max_word_length=9)
-    embedding_size, hidden_size = 12 if architecture == "subword" else 10, 12
+    embedding_size, encoder_size, hidden_size = sizes or ((12, 7, 12) if architecture == "subword" else (10, 12, 12))
     torch.manual_seed(seed)
-    network = Seq2Seq(tokenizer, embedding_size, 7 if architecture == "subword" else hidden_size, hidden_size)
+    network = Seq2Seq(tokenizer, embedding_size, encoder_size, hidden_size)
     with torch.no_grad():
         for name, parameter in network.named_parameters():
-            parameter.uniform_(-0.1, 0.1).mul_(2 if "convolution" in name else 7)
+            parameter.uniform_(-0.1, 0.1).mul_(2 if "convolution" in name else 7 * (12 / hidden_size) ** 0.5)
         # So that searches end, and meet unknown words, at varied steps.
         network.vocabulary.weight[[UNK, EOS]] *= 2.5
         if network.character_decoder:
@@ -55,6 +58,10 @@ def export_test_models(folder):
             for pays, suffix in ((False, ""), (True, "-shortlist")):
                 with mock.patch("edgenmt.export.exporter.shortlist_pays", return_value=pays):
                     export_bundle(checkpoint, folder / name / f"{precision}{suffix}", precision)
+    for name, sizes in zip(ARCHITECTURES, ODD_SIZES, strict=True):
+        checkpoint = save_random_model(folder / f"{name}-of-odd-sizes" / "checkpoint", name, sizes=sizes)
+        with mock.patch("edgenmt.export.exporter.shortlist_pays", return_value=True):
+            export_bundle(checkpoint, checkpoint.with_name("int8-shortlist"), "int8")
     export_bundle(STARTER, folder / "starter", "fp32")
     export_bundle(STARTER, folder / "int8-starter", "int8")
     export_bundle(REVERSE_STARTER, folder / "int8-reverse-starter", "int8")

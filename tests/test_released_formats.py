@@ -38,11 +38,12 @@ def test_a_released_bundle_translates_and_passes_its_samples(folder):
 
 @pytest.mark.parametrize("shortlist", [True, False])
 @pytest.mark.parametrize("bundle", sorted(FIXTURES.glob("*/*/int8-bundle")), ids=lambda path: name_of(path.parent))
-def test_a_released_int8_bundle_translates(bundle, shortlist):
+@pytest.mark.parametrize("backend", ["cpu", "cpu-onnxruntime"])
+def test_a_released_int8_bundle_translates(bundle, shortlist, backend):
     expected = json.loads((bundle.parent / "expected.json").read_text(encoding="utf-8"))
-    translator = Translator(bundle, shortlist=shortlist)
+    translator = Translator(bundle, backend=backend, shortlist=shortlist)
     assert Bundle(bundle).read_shortlist()
-    assert verify_backend(Bundle(bundle), "cpu", BackendSettings()).passed
+    assert verify_backend(Bundle(bundle), backend, BackendSettings()).passed
     sources, texts = ([case[side] for case in expected] for side in ("source", "text"))
     for beam_size in (1, 3):
         assert [translator.translate(source, beam_size=beam_size) for source in sources] == texts

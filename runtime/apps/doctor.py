@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from edgenmt.runtime.apps.bench import MADE_UP_LENGTH_CAP, made_up_lines
-from edgenmt.runtime.backends import BACKENDS, probe_backend
+from edgenmt.runtime.backends import BACKENDS, cpu, probe_backend
 from edgenmt.runtime.backends.base import BackendSettings
 from edgenmt.runtime.backends.tensorrt.driver import find_gpu
 from edgenmt.runtime.backends.tensorrt.library import load_library
@@ -83,7 +83,7 @@ def _examine_backend(name: str, bundle: Bundle | None, settings: BackendSettings
     try:
         if bundle and name != "cpu":
             bundle.require_gpu_precision()
-        hardware = probe_backend(name, settings)
+        hardware = cpu.probe(settings, bundle) if name == "cpu" else probe_backend(name, settings)
     except EdgeNMTError as error:
         return Finding("unavailable", str(error))
     if bundle is None:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from edgenmt.runtime.apps.bench import BenchReport, Workload, make_workload, measure_in_subprocess, recording_log
 from edgenmt.runtime.apps.doctor import Diagnosis, examine
-from edgenmt.runtime.backends import BACKENDS, tensorrt
+from edgenmt.runtime.backends import BACKENDS
 from edgenmt.runtime.backends.base import BackendSettings
+from edgenmt.runtime.backends.tensorrt import backend as tensorrt
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.errors import BundleError, EdgeNMTError
 from edgenmt.runtime.options import DEFAULT_BEAM_SIZE

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import chain
+from operator import methodcaller
 from pathlib import Path
 from typing import Literal
-
-import numpy as np
 
 from edgenmt.runtime.apps.attention_maps import MAX_MAPS, AttentionMaps
 from edgenmt.runtime.assembly import warning_offset
@@ -151,4 +150,4 @@ def write_results(batches: Iterable[list[Translation]], output: Path | None, out
 
 
 def _as_json(result: Translation) -> str:
-    return json.dumps(asdict(result), ensure_ascii=False, default=np.ndarray.tolist).translate(_LINE_SEPARATORS)
+    return json.dumps(asdict(result), ensure_ascii=False, default=methodcaller("tolist")).translate(_LINE_SEPARATORS)

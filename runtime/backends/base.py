@@ -2,12 +2,12 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
-from edgenmt.runtime.arrays import Floats, Indices, Ints
+from edgenmt.runtime.arrays import Indices, Ints
 from edgenmt.runtime.bundle.graphs import Arrays, Graph
 from edgenmt.runtime.text.tokenizer import Sentence, TokenBatch
 
@@ -20,6 +20,7 @@ class BackendSettings(NamedTuple):
     cache_dir: Path | None = None
     allow_build: bool = True
     shortlist: bool = False
+    cpu_implementation: Literal["native", "onnxruntime"] | None = None  # None takes the faster that can run
 
 
 class Capacity(NamedTuple):
@@ -68,9 +69,10 @@ class Decoding(Steps, Protocol):
 
 
 # The best continuations of one sentence's beam, best first: their tokens, parent slots and cumulative scores.
-TopK = tuple[Sequence[int], Sequence[int], Sequence[float]]
+TopK = tuple[list[int], list[int], list[float]]
 # One for each sentence of a batch. In greedy search, where k is 1, a single entry holds all the sentences.
 BatchTopK = Sequence[TopK]
+Origin = tuple[int, int, int]  # a step, a batch row and a beam slot
 
 
 class Stepper(Spelling, Protocol):
@@ -88,31 +90,29 @@ class Stepper(Spelling, Protocol):
     def keep(self, rows: list[int]) -> None:
         """Drop finished sentences: the next step runs only these rows, in this order."""
 
-    def attention(self, step: int, row: int, slot: int) -> Floats:
+    def attention(self, step: int, row: int, slot: int) -> list[float]:
         """Return one hypothesis's attention weights over the source tokens at an earlier step."""
 
-    def attended(self, step: int, row: int, slot: int) -> int:
-        """Return the source position with the most attention. It is known even if the weights were not kept."""
+    def attended(self, origins: Sequence[Origin]) -> list[int]:
+        """Return each hypothesis's most attended source position. It is known even if the weights were not kept."""
 
 
-class SingleSentenceStepper(Stepper, Protocol):
-    """A stepper for one sentence, which borrows its buffers from the backend."""
+class ListSteps(Spelling, Protocol):
+    """Runs decoder steps for one batch on plain lists, and holds the encoder's memory and the decoder's state."""
 
-    def release(self) -> None:
-        """Give the buffers back after the last step. Attention can still be read."""
+    @property
+    def step(
+        self,
+    ) -> Callable[
+        [list[int], list[int], list[int], list[float], list[list[int]], list[list[int]], list[int] | None, int, bool],
+        tuple[BatchTopK, list[int], bytes],
+    ]:
+        """The function `step(rows, tokens, parents, scores, spellings, banned, forced, count, with_attention)`.
 
-
-class SingleSentenceDecoder(Protocol):
-    """A backend's fast path for a batch of one sentence. Each step returns the best `count` continuations."""
-
-    def takes(self, sentence: Sentence, count: int) -> bool:
-        """Tell whether the sentence and `count` are within the fast path's size limits."""
-
-    def decode(self, sentence: Sentence, count: int, banned: Sequence[int]) -> SingleSentenceStepper:
-        """Run the encoder, and return the stepper that decodes the sentence.
-
-        Only reserved tokens can be `banned`, and the first step bans EOS too. With a `count` of 1, each step must be
-        fed the token that the previous one returned.
+        `rows` are the rows of the last step that go on, and the next four are as in `Stepper.step`. `banned` has a
+        list for each of those rows, or for each of their hypotheses. `forced` has each row's only candidate, or -1.
+        It returns the best `count` continuations, each hypothesis's most attended source position, and on request
+        the attention weights, as fp32 of (rows, beam, longest source).
         """
 
 
@@ -121,7 +121,8 @@ class Backend(ABC):
 
     name: str
     step_graph: Graph
-    single_sentence_decoder: SingleSentenceDecoder | None = None
+    description: str = ""  # which of several implementations it is, in words for a person
+    takes_lists: bool = False  # it has `decode_lists`
 
     @abstractmethod
     def decode(self, source: TokenBatch, beam_size: int) -> AbstractContextManager[Decoding]:
@@ -129,6 +130,10 @@ class Backend(ABC):
 
         A step may ask for up to twice `beam_size` candidates. On a GPU, other threads wait until the block ends.
         """
+
+    def decode_lists(self, sources: Sequence[Sentence], forced: Sequence[Sequence[int]] = ()) -> ListSteps:
+        """Like `decode`, but with no arrays, which cost more than a small step. `forced` is as in `TokenBatch`."""
+        raise NotImplementedError
 
     def capacity(self, beam_size: int) -> Capacity:
         """Return the limits that batches must keep to at this beam size."""

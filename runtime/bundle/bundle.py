@@ -3,36 +3,21 @@
 import hashlib
 import json
 import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Literal, get_args
 
-from edgenmt.runtime.bundle.graphs import (
-    DECODER_STEP_FILE,
-    ENCODER_FILE,
-    SHORTLIST_STEP_FILE,
-    TOKEN_ROWS_FILE,
-    declare_graphs,
-)
+from edgenmt.runtime.bundle.graphs import DECODER_STEP_FILE, declare_graphs
 from edgenmt.runtime.bundle.known_words import KNOWN_WORDS_FILE, KnownWords
 from edgenmt.runtime.bundle.model_info import read_model
 from edgenmt.runtime.bundle.shortlist import SHORTLIST_FILE, Shortlist
-from edgenmt.runtime.bundle.storage import FolderFormat
+from edgenmt.runtime.bundle.storage import FolderFormat, Parsed
+from edgenmt.runtime.bundle.weights import WEIGHT_INDEX_FILE, WEIGHTS_FILE, StoredTensor, parse_weight_index
 from edgenmt.runtime.errors import BundleError
 from edgenmt.runtime.text.memory import MEMORY_FILE, TranslationMemory
 
-BUNDLE = FolderFormat("bundle", "manifest.json", 4, "edgenmt export", BundleError)
-SINGLE_ENCODER_FILE = "lone_encoder.part"
-SINGLE_GREEDY_STEP_FILE = "lone_greedy_step.part"
-SINGLE_BEAM_STEP_FILE = "lone_beam_step.part"
+BUNDLE = FolderFormat("bundle", "manifest.json", 5, "edgenmt export", BundleError)
 SAMPLES_FILE = "samples.json"
-# The graphs that only the CPU runs are stored without their large weights, which are read from these files.
-WEIGHT_SOURCES = {
-    SHORTLIST_STEP_FILE: DECODER_STEP_FILE,
-    TOKEN_ROWS_FILE: DECODER_STEP_FILE,
-    SINGLE_GREEDY_STEP_FILE: DECODER_STEP_FILE,
-    SINGLE_BEAM_STEP_FILE: DECODER_STEP_FILE,
-    SINGLE_ENCODER_FILE: ENCODER_FILE,
-}
 
 # In formats 1 and 2, the decoder step relied on constant folding of embeddings @ gate weights, up to this size.
 _MAX_FOLDED_VALUES = 1 << 24
@@ -87,17 +72,33 @@ class Bundle:
         return BUNDLE.parse_file(self.folder, self._manifest, MEMORY_FILE, TranslationMemory.parse)
 
     def read_graph(self, name: str) -> bytes:
-        """Return a complete ONNX model, adding the shared weights if it is stored without them."""
-        if name not in WEIGHT_SOURCES:
-            if name not in self._contents:
-                self._contents[name] = self.read_file(name)
-            return self._contents[name]
-        weight_source = memoryview(self.read_graph(WEIGHT_SOURCES[name]))
+        """Return an ONNX model. From format 5, its large weights are in `read_external_data`."""
+        if not name.endswith(".part"):
+            return self._read_once(name)
+        # Until format 4, such a file became a model when some ranges of the decoder step's file were appended.
+        weight_source = memoryview(self._read_once(DECODER_STEP_FILE))
         try:
             shared = [weight_source[start:end] for start, end in self._manifest["shared_weights"][name]]
         except (KeyError, TypeError, ValueError):
             raise BUNDLE.damaged(self.folder / BUNDLE.index_file, "has no valid shared_weights") from None
         return b"".join([self.read_file(name), *shared])
+
+    def read_external_data(self) -> bytes:
+        """Return the content of the weights file, or nothing if the graphs hold their own weights."""
+        return self._read_once(WEIGHTS_FILE) if self.version >= 5 else b""
+
+    def read_weights(self, load: Callable[[Mapping[str, StoredTensor], bytes], Parsed]) -> Parsed:
+        """Call `load` with an int8 bundle's index and weights. If it finds fault with them, the bundle is damaged."""
+        index, content = self.read_file(WEIGHT_INDEX_FILE), self.read_file(WEIGHTS_FILE)
+        try:
+            return load(parse_weight_index(index), content)
+        except (ValueError, LookupError, TypeError, OverflowError) as error:
+            raise BUNDLE.damaged(self.folder, f"has weights that do not fit its model ({error})") from error
+
+    def _read_once(self, name: str) -> bytes:
+        if name not in self._contents:
+            self._contents[name] = self.read_file(name)
+        return self._contents[name]
 
     def require_gpu_precision(self) -> None:
         if self.precision == "int8":
@@ -109,8 +110,8 @@ class Bundle:
         gates = len(self.tokenizer.target.tokens) * 4 * self.info.hidden_size
         if self.version < 3 and self.precision != "int8" and gates <= _MAX_FOLDED_VALUES:
             causes["tensorrt"] = "on TensorRT it multiplies the whole embedding table at every token"
-        if self.version < 2 and self.has(SHORTLIST_FILE):
-            causes["cpu"] = "on a CPU it translates single sentences at two thirds of the speed"
+        if self.version < 5 and self.precision == "int8":
+            causes["cpu"] = "the native kernel cannot read it"
         remedy = "run `edgenmt export` on its checkpoint again for a faster one"
         return {
             backend: f"{self.folder} is in bundle format {self.version}, and {cause}; {remedy}"

@@ -7,25 +7,22 @@ docs/formats.md says what each one holds.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from numpy.typing import NDArray
-
+from edgenmt.runtime.arrays import Array
 from edgenmt.runtime.bundle.model_info import ModelInfo
 from edgenmt.runtime.text.tokenizer import TokenBatch
 
 ENCODER_FILE = "encoder.onnx"
 DECODER_STEP_FILE = "decoder_step.onnx"
 CHAR_DECODER_STEP_FILE = "char_decoder_step.onnx"
-SHORTLIST_STEP_FILE = "shortlist_step.part"
-TOKEN_ROWS_FILE = "token_rows.part"
 
 # The log-probability of a banned token. It is finite, so sums of it never turn into NaN.
 BANNED = -1e30
 # The score of an unused beam slot: below even a banned token's, so that the slot never supplies a candidate.
 UNUSED_SLOT = BANNED * 1e5
 
-Arrays = dict[str, NDArray[Any]]  # by tensor name
+Arrays = dict[str, Array]  # by tensor name
 Axes = Sequence[str | int]  # a name is a dynamic axis
 
 
@@ -96,7 +93,7 @@ class Graph:
 
 
 class Graphs(NamedTuple):
-    """The ONNX graphs of one model. Only the CPU runs the last two, and only if the bundle has a shortlist."""
+    """The ONNX graphs of one model. Only ONNX Runtime on a CPU runs the last two, which are for a shortlist."""
 
     encoder: Graph
     step: Graph
@@ -150,8 +147,9 @@ def declare_graphs(info: ModelInfo, version: int) -> Graphs:
         Tensor("column_mask", Role.UPLOAD, "float32", ("batch", "beam", "columns")),
         Tensor("best_columns", Role.DOWNLOAD, "int32", ("batch", "count")),
     ]
+    ending = ".onnx" if version >= 5 else ".part"
     token_rows = Graph(
-        TOKEN_ROWS_FILE,
+        f"token_rows{ending}",
         (Tensor("tokens", Role.UPLOAD, "int32", ("tokens",)),),
         (
             Tensor("gates", Role.DOWNLOAD, "model_float", ("tokens", 4 * hidden)),
@@ -162,7 +160,7 @@ def declare_graphs(info: ModelInfo, version: int) -> Graphs:
         encoder=_encoder(shared, spells),
         step=_step(DECODER_STEP_FILE, shared + whole_vocabulary),
         char_step=_char_step(hidden) if spells else None,
-        shortlist_step=_step(SHORTLIST_STEP_FILE, shared + shortlist),
+        shortlist_step=_step(f"shortlist_step{ending}", shared + shortlist),
         token_rows=token_rows,
     )
 

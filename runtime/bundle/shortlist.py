@@ -30,16 +30,13 @@ class OwnTokens:
     """Finds the target tokens that a sentence adds to the shortlist: likely translations, and copies of its own."""
 
     def __init__(self, shortlist: Shortlist, target_tokens: list[str]) -> None:
-        self._translations = shortlist.translations
         self._common = frozenset(shortlist.common)
-        self._copies = dict(zip(target_tokens, range(len(target_tokens)), strict=True))
-        for common in shortlist.common:
-            del self._copies[target_tokens[common]]
+        self._added = dict(shortlist.translations)  # by source token
+        for index, token in enumerate(target_tokens):
+            if index not in self._common:  # names and numbers are copied from the source
+                self._added[token] = [*self._added.get(token, ()), index]
 
     def __call__(self, sentence: Sentence, forced: Sequence[int] = ()) -> list[int]:
-        own = set(forced) - self._common
-        for token in sentence.tokens:
-            own.update(self._translations.get(token, ()))
-            if token in self._copies:  # names and numbers are copied from the source
-                own.add(self._copies[token])
-        return sorted(own)
+        own = set(forced) - self._common if forced else set()
+        own.update(*filter(None, map(self._added.get, sentence.tokens)))
+        return list(own)

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from edgenmt.runtime.backends.base import Backend, Capacity
+from edgenmt.runtime.backends.base import Backend, Capacity, Stepper
 from edgenmt.runtime.errors import BundleError
 from edgenmt.runtime.options import Deadline, DecodingOptions
 from edgenmt.runtime.search.beam import beam_search, greedy_search
 from edgenmt.runtime.search.constraints import Bans, standing_bans
 from edgenmt.runtime.search.state import SearchState, TokenHypothesis
-from edgenmt.runtime.search.stepper import BatchStepper
+from edgenmt.runtime.search.stepper import BatchStepper, ListStepper
 from edgenmt.runtime.text.tokenizer import NO_TOKENS, Sentence, Tokenizer
 
 
@@ -68,7 +68,7 @@ class TokenTranslator:
     def _search(
         self, batch: Sequence[SearchRequest], options: DecodingOptions, deadline: Deadline
     ) -> list[list[TokenHypothesis]]:
-        """Run the encoder and the search for one batch, on the backend's single-sentence fast path if it applies."""
+        """Run the encoder and the search for one batch, and return each sentence's hypotheses."""
         tokenizer = self._tokenizer
         sources = [request.source for request in batch]
         if batch[0].whole_beam:
@@ -80,16 +80,14 @@ class TokenTranslator:
             standing_bans(each.source.ids, tokenizer.architecture == "subword", each.prefix.ids) for each in batch
         ]
         prefixes = [request.prefix for request in batch] if any(request.prefix.ids for request in batch) else []
-        fast_path = None if prefixes else self._backend.single_sentence_decoder
-        if fast_path and len(sources) == 1 and not options.no_repeat_ngram_size and fast_path.takes(sources[0], top_k):
-            single = fast_path.decode(sources[0], top_k, banned[0])
-            try:
-                return search(SearchState(single, tokenizer, sources, options, deadline), options)
-            finally:
-                single.release()
         with_attention = options.return_attention or any(request.with_attention for request in batch)
-        bans = Bans(banned, options.no_repeat_ngram_size)
         forced = [prefix.ids for prefix in prefixes]
+        sizes = len(sources), top_k, len(tokenizer.target.tokens)
+        if self._backend.takes_lists:
+            listed = self._backend.decode_lists(sources, forced)
+            stepper: Stepper = ListStepper(listed, banned, options.no_repeat_ngram_size, *sizes, with_attention, forced)
+            return search(SearchState(stepper, tokenizer, sources, options, deadline, prefixes), options)
+        bans = Bans(banned, options.no_repeat_ngram_size)
         scores_banned = bool(forced) and self._backend.step_graph.scores_banned
         if forced and not scores_banned and self._backend.fixed_shapes():
             raise BundleError(
@@ -97,7 +95,6 @@ class TokenTranslator:
                 "run `edgenmt export` on its checkpoint again"
             )
         with self._backend.decode(tokenizer.pack_sources(sources)._replace(forced=forced), options.beam_size) as steps:
-            sizes = len(sources), top_k, len(tokenizer.target.tokens)
             stepper = BatchStepper(steps, bans, *sizes, with_attention, forced, scores_banned)
             return search(SearchState(stepper, tokenizer, sources, options, deadline, prefixes), options)
 

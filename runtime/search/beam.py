@@ -18,7 +18,7 @@ _EMPTY = BANNED / 2
 
 def beam_search(state: SearchState, options: DecodingOptions) -> list[list[TokenHypothesis]]:
     """Run beam search to the end, and return each sentence's best `num_hypotheses` hypotheses, best first."""
-    beam_size = options.beam_size
+    beam_size, wanted, max_lengths = options.beam_size, options.num_hypotheses, state.max_lengths
     finished: list[list[Finished]] = [[] for _ in state.sentences]  # by sentence, best first
     length = 0
     best: BatchTopK | None = state.start()
@@ -32,56 +32,46 @@ def beam_search(state: SearchState, options: DecodingOptions) -> list[list[Token
         for row, sentence in enumerate(state.sentences):
             found = finished[sentence]
             row_tokens, row_parents, row_scores = best[row]
-            if EOS in row_tokens[:beam_size]:
-                row_tokens, row_parents, row_scores = _take_out_eos(best[row], beam_size, found, length - 1, divisor)
-            tokens += row_tokens[:beam_size]
+            if EOS in (live := row_tokens[:beam_size]):
+                _take_out_eos(best[row], beam_size, found, length - 1, divisor)
+                live = row_tokens[:beam_size]
+            tokens += live
             parents += row_parents[:beam_size]
             scores += row_scores[:beam_size]
-            if length == state.max_lengths[sentence]:
+            if length == max_lengths[sentence]:
                 for slot, score in enumerate(row_scores[:beam_size]):
                     if score > _EMPTY:
-                        _record(found, Finished(score / divisor, length, slot, True))
-            elif row_scores[0] > _EMPTY and (
-                len(found) < options.num_hypotheses
-                or _can_improve(found, row_scores[0], length, state.max_lengths[sentence], options)
-            ):
-                unfinished.append(row)
+                        insort(found, (-score / divisor, length, slot, True))
+            elif row_scores[0] > _EMPTY:
+                if len(found) < wanted:
+                    unfinished.append(row)
+                    continue
+                # The best live hypothesis must be able to outrank a finished one that would be returned. A
+                # log-probability only falls, so the maximum length gives a true bound. That is loose, so once
+                # `beam_size` hypotheses have finished, the live one is scored at its current length instead.
+                horizon = divisor if len(found) >= beam_size else max_lengths[sentence] ** options.length_penalty
+                if -row_scores[0] / horizon < found[wanted - 1][0]:
+                    unfinished.append(row)
         best = state.extend(tokens, parents, scores, unfinished)
     return [
-        [state.backtrack(sentence, hypothesis) for hypothesis in found[: options.num_hypotheses]]
+        [state.backtrack(sentence, hypothesis) for hypothesis in found[:wanted]]
         for sentence, found in enumerate(finished)
     ]
 
 
-def _take_out_eos(candidates: TopK, beam_size: int, finished: list[Finished], length: int, divisor: float) -> TopK:
-    """Move the beam's EOS candidates to `finished`, and return the other candidates, padded to the beam's width."""
-    tokens, parents, scores = list(candidates[0]), list(candidates[1]), list(candidates[2])
-    width = min(beam_size, len(tokens))
+def _take_out_eos(candidates: TopK, beam_size: int, finished: list[Finished], length: int, divisor: float) -> None:
+    """Move the beam's EOS candidates to `finished`. The others move up, and empty ones fill the end of the lists."""
+    tokens, parents, scores = candidates
     removed = 0
-    while EOS in tokens[:width]:
+    while EOS in tokens[:beam_size]:
         rank = tokens.index(EOS)
-        del tokens[rank]
-        parent, score = parents.pop(rank), scores.pop(rank)
-        if rank + removed < beam_size and score > _EMPTY:
-            _record(finished, Finished(score / divisor, length, parent, False))
+        if rank + removed < beam_size and scores[rank] > _EMPTY:
+            insort(finished, (-scores[rank] / divisor, length, parents[rank], False))
+        del tokens[rank], parents[rank], scores[rank]
+        tokens.append(PAD)
+        parents.append(0)
+        scores.append(BANNED)
         removed += 1
-    padding = width - len(tokens)
-    return tokens + [PAD] * padding, parents + [0] * padding, scores + [BANNED] * padding
-
-
-def _record(finished: list[Finished], hypothesis: Finished) -> None:
-    """Insert a finished hypothesis in order of score, best first. On a tie, the one found first stays ahead."""
-    insort(finished, hypothesis, key=lambda other: -other.score)
-
-
-def _can_improve(
-    finished: list[Finished], best_live: float, length: int, max_length: int, options: DecodingOptions
-) -> bool:
-    """Tell whether a sentence's best live hypothesis could still outrank a finished one that would be returned."""
-    # A log-probability only falls, so the maximum length gives a true bound. It is loose, so once `beam_size`
-    # hypotheses have finished, a live one is scored at its current length instead.
-    horizon = length if len(finished) >= options.beam_size else max_length
-    return bool(best_live / horizon**options.length_penalty > finished[options.num_hypotheses - 1].score)
 
 
 def greedy_search(state: SearchState, options: DecodingOptions) -> list[list[TokenHypothesis]]:
@@ -92,7 +82,7 @@ def greedy_search(state: SearchState, options: DecodingOptions) -> list[list[Tok
     best: BatchTopK | None = state.start()
     while best:
         length += 1
-        [(tokens, _, scores)] = best
+        [(tokens, parents, scores)] = best
         unfinished: Sequence[int] = range(len(tokens))
         if EOS in tokens or length >= least_max_length:
             unfinished = []
@@ -102,6 +92,6 @@ def greedy_search(state: SearchState, options: DecodingOptions) -> list[list[Tok
                     unfinished.append(row)
                 else:
                     score = scores[row] / length**options.length_penalty
-                    finished[sentence] = Finished(score, length if truncated else length - 1, 0, truncated)
-        best = state.extend([*tokens], [0] * len(tokens), [*scores], unfinished)
+                    finished[sentence] = -score, length if truncated else length - 1, 0, truncated
+        best = state.extend(tokens, parents, scores, unfinished)
     return [[state.backtrack(sentence, finished[sentence])] for sentence in range(len(finished))]

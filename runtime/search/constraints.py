@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from edgenmt.runtime.arrays import Indices, Ints, pad_rows
+from edgenmt.runtime.arrays import Indices, Ints, np, pad_rows
 from edgenmt.runtime.text.reserved import BOS, EOS, PAD, PLACEHOLDER_IDS, UNK
 
 _PLACEHOLDERS = frozenset(PLACEHOLDER_IDS)

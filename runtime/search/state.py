@@ -3,23 +3,16 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from edgenmt.runtime.arrays import Floats, Ints
-from edgenmt.runtime.backends.base import BatchTopK, Stepper
+from edgenmt.runtime.arrays import Ints, np
+from edgenmt.runtime.backends.base import BatchTopK, Origin, Stepper
 from edgenmt.runtime.options import Deadline, DecodingOptions
 from edgenmt.runtime.text.reserved import BOS, EOS, UNK
 from edgenmt.runtime.text.tokenizer import WORD_MARKS, Sentence, Speller, Tokenizer
 from edgenmt.runtime.text.words import JOINER
 
-
-class Finished(NamedTuple):
-    """A finished hypothesis before backtracking: its score, its length in tokens, and its last slot in the beam."""
-
-    score: float
-    length: int
-    slot: int
-    truncated: bool
+# A finished hypothesis before backtracking: minus its score, so that the best sorts first; its length in tokens; its
+# last slot in the beam; and whether it was truncated.
+Finished = tuple[float, int, int, bool]
 
 
 class TokenHypothesis(NamedTuple):
@@ -30,21 +23,22 @@ class TokenHypothesis(NamedTuple):
     ids: list[int]
     tokens: list[str]  # with each `<unk>` spelled by the character decoder or copied from the source, where possible
     spelled: Collection[int]  # the positions of the spelled tokens
-    origins: list[tuple[int, int, int]]  # the step, batch row and beam slot that wrote each token
+    origins: list[Origin]  # of the hypothesis that wrote each token
     source_length: int
     stepper: Stepper
 
     def attended(self) -> list[int]:
         """Return, for each target token, the source position with the most attention."""
-        return [self.stepper.attended(*origin) for origin in self.origins]
+        return self.stepper.attended(self.origins)
 
-    def attention(self) -> Floats:
+    def attention(self) -> list[list[float]]:
         """Return the (target tokens, source tokens) attention weights, which the search must have been asked for."""
-        return np.array([self.stepper.attention(*origin)[: self.source_length] for origin in self.origins])
+        return [self.stepper.attention(*origin)[: self.source_length] for origin in self.origins]
 
 
-# What one step chose: each sentence's row; the tokens and parent slots, row after row; spelled words, by token index.
-_Choices = tuple[dict[int, int], list[int], list[int], dict[int, str]]
+# What one step chose: each sentence's row; the beam's width; the tokens and parent slots, row after row; and spelled
+# words, by token index.
+_Choices = tuple[dict[int, int], int, list[int], list[int], dict[int, str]]
 
 
 class SearchState:
@@ -94,9 +88,9 @@ class SearchState:
         inputs = tokens
         spellings = self._no_spellings
         spelled: dict[int, str] = {}
+        width = len(tokens) // len(self.sentences)
         if self._speller:
-            last_width = self._beam_width
-            self._beam_width = width = len(tokens) // len(self.sentences)
+            last_width, self._beam_width = self._beam_width, width
             if unknown := [index for index, token in enumerate(tokens) if token == UNK]:
                 origins = np.array([index // width * last_width + parents[index] for index in unknown], np.int32)
                 words = spell_words(self._stepper, self._speller, origins)
@@ -107,7 +101,7 @@ class SearchState:
                 inputs = tokens.copy()
                 for row, index in enumerate(unknown):  # an id past the vocabulary names a row of `spellings`
                     inputs[index] = len(self._target_tokens) + row
-        self._history.append((self._rows, tokens, parents, spelled))
+        self._history.append((self._rows, width, tokens, parents, spelled))
         if not unfinished:
             return None
         if len(unfinished) < len(self.sentences):
@@ -125,27 +119,28 @@ class SearchState:
 
     def backtrack(self, sentence: int, finished: Finished) -> TokenHypothesis:
         """Read a finished hypothesis out by following its back-pointers to the first step."""
-        score, length, slot, truncated = finished
+        cost, length, slot, truncated = finished
         ids, origins, spelled = [], [], {}
         for step in range(length - 1, -1, -1):
-            rows, chosen, parents, words = self._history[step]
+            rows, width, chosen, parents, words = self._history[step]
             row = rows[sentence]
-            index = row * len(chosen) // len(rows) + slot
+            index = row * width + slot
             slot = parents[index]
             ids.append(chosen[index])
             origins.append((step, row, slot))
-            if index in words and words[index].strip(JOINER):
+            if words and words.get(index, "").strip(JOINER):
                 spelled[step] = words[index]
-        ids, origins = ids[::-1], origins[::-1]
+        ids.reverse()
+        origins.reverse()
         source = self._sources[sentence].tokens
         tokens = list(map(self._target_tokens.__getitem__, ids))
         for step, token in enumerate(ids if UNK in ids else ()):
             if token == UNK and (step in spelled or self._replace_unknowns):
-                tokens[step] = spelled.get(step) or source[self._stepper.attended(*origins[step])]
+                tokens[step] = spelled.get(step) or source[self._stepper.attended([origins[step]])[0]]
         if self._prefixes:
             forced = self._prefixes[sentence].tokens[:length]
             tokens[: len(forced)] = forced
-        return TokenHypothesis(score, truncated, ids, tokens, spelled, origins, len(source), self._stepper)
+        return TokenHypothesis(-cost, truncated, ids, tokens, spelled, origins, len(source), self._stepper)
 
 
 def _fill_gaps(rows: Sequence[int]) -> list[int]:

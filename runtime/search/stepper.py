@@ -1,20 +1,19 @@
-"""Connects the search, which works in lists, to a backend's decoder step, which takes arrays and banned tokens."""
+"""Connects the search, which works in lists, to a backend's decoder step, and applies its constraints."""
 
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from edgenmt.runtime.arrays import Floats, Indices, Ints
-from edgenmt.runtime.backends.base import BatchTopK, Decoding
+from edgenmt.runtime.arrays import Floats, Indices, Ints, np
+from edgenmt.runtime.backends.base import BatchTopK, Decoding, ListSteps, Origin
 from edgenmt.runtime.bundle.graphs import BANNED, Arrays
 from edgenmt.runtime.search.constraints import Bans
-from edgenmt.runtime.text.reserved import PAD, UNK
+from edgenmt.runtime.text.reserved import EOS, PAD, UNK
 
 
 @dataclass
 class BatchStepper:
-    """The `Stepper` for a batch on any backend. It keeps each step's outputs, so that attention can be read later."""
+    """The `Stepper` for a backend that takes arrays. It keeps each step's outputs, so attention can be read later."""
 
     decoding: Decoding
     bans: Bans
@@ -52,7 +51,7 @@ class BatchStepper:
             best = self.decoding.step(uploads, self.with_attention)
         self._steps.append(best)
         if self.top_k == 1:
-            return [(best["best_ids"].ravel().tolist(), (), best["best_scores"].ravel().tolist())]
+            return [(best["best_ids"].ravel().tolist(), [0] * self.batch_size, best["best_scores"].ravel().tolist())]
         slots, best_tokens = np.divmod(best["best_ids"], self.vocabulary_size)
         return list(zip(best_tokens.tolist(), slots.tolist(), best["best_scores"].tolist(), strict=True))
 
@@ -80,12 +79,80 @@ class BatchStepper:
     def keep(self, rows: list[int]) -> None:
         self._rows_to_keep = rows
 
-    def attention(self, step: int, row: int, slot: int) -> Floats:
-        weights: Floats = self._steps[step]["attention"][row, slot]
+    def attention(self, step: int, row: int, slot: int) -> list[float]:
+        weights: list[float] = self._steps[step]["attention"][row, slot].tolist()
         return weights
 
-    def attended(self, step: int, row: int, slot: int) -> int:
-        return int(self._steps[step]["attended"][row, slot])
+    def attended(self, origins: Sequence[Origin]) -> list[int]:
+        return [int(self._steps[step]["attended"][row, slot]) for step, row, slot in origins]
+
+
+class ListStepper:
+    """The `Stepper` for a backend that takes lists. `standing` is each sentence's `standing_bans`."""
+
+    def __init__(
+        self,
+        steps: ListSteps,
+        standing: list[list[int]],
+        no_repeat_ngram_size: int,
+        batch_size: int,
+        top_k: int,
+        vocabulary_size: int,
+        with_attention: bool,
+        prefixes: Sequence[Sequence[int]],
+    ) -> None:
+        self.spell_step = steps.spell_step
+        self._step = steps.step
+        self._standing = standing
+        self._ngram_bans = Bans(standing, no_repeat_ngram_size) if no_repeat_ngram_size else None
+        self._top_k = top_k
+        self._vocabulary_size = vocabulary_size
+        self._with_attention = with_attention
+        self._prefixes = prefixes
+        self._batch_size = batch_size  # of the last step
+        self._rows = list(range(batch_size))  # those of its rows that go on
+        self._history: list[tuple[int, list[int], bytes]] = []  # each step's beam width, attended positions, attention
+
+    def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> BatchTopK:
+        rows, history, banned, forced = self._rows, self._history, self._standing, None
+        if not history:
+            banned = [[EOS, *each] for each in banned]
+        elif self._ngram_bans:
+            banned = self._with_repeats(self._ngram_bans, tokens, parents)
+        if self._prefixes:
+            forced = [prefix[len(history)] if len(history) < len(prefix) else -1 for prefix in self._prefixes]
+        words = [] if spellings is None else spellings.tolist()
+        best, attended, attention = self._step(
+            rows, tokens, parents, scores, words, banned, forced, self._top_k, self._with_attention
+        )
+        history.append((len(tokens) // self._batch_size, attended, attention))
+        if len(rows) < self._batch_size:
+            self._batch_size = len(rows)
+            self._rows = list(range(len(rows)))
+        return best
+
+    def _with_repeats(self, bans: Bans, tokens: list[int], parents: list[int]) -> list[list[int]]:
+        """Return each live hypothesis's bans, with the tokens that would repeat an n-gram."""
+        chosen, origins = np.array([tokens, parents], np.int32).reshape(2, self._batch_size, -1)[:, self._rows]
+        bans.keep(np.array(self._rows))
+        banned = bans.after(np.where(chosen < self._vocabulary_size, chosen, np.int32(UNK)), origins)
+        listed: list[list[int]] = banned.reshape(chosen.size, -1).tolist()
+        return listed
+
+    def keep(self, rows: list[int]) -> None:
+        self._rows = rows
+        self._standing = [self._standing[row] for row in rows]
+        self._prefixes = self._prefixes and [self._prefixes[row] for row in rows]
+
+    def attention(self, step: int, row: int, slot: int) -> list[float]:
+        beam, attended, attention = self._history[step]
+        size = len(attention) // len(attended)
+        start = (row * beam + slot) * size
+        return array("f", attention[start : start + size]).tolist()
+
+    def attended(self, origins: Sequence[Origin]) -> list[int]:
+        history = self._history
+        return [history[step][1][row * history[step][0] + slot] for step, row, slot in origins]
 
 
 def step_uploads(

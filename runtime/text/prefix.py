@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from edgenmt.runtime.arrays import Floats
 from edgenmt.runtime.text.normalize import normalize
 from edgenmt.runtime.text.protect.mask import find_copies
-from edgenmt.runtime.text.protect.restore import restore
+from edgenmt.runtime.text.protect.restore import Attention, restore
 from edgenmt.runtime.text.protect.spans import LINE_END, Masking
 from edgenmt.runtime.text.reserved import EOS, PLACEHOLDERS, RESERVED_TOKENS
 from edgenmt.runtime.text.tokenizer import Sentence, Vocabulary
@@ -34,7 +33,7 @@ class Prefix(NamedTuple):
         return _extends(self.typed, continuation)
 
     def continued(
-        self, surfaces: Sequence[str], attention: Floats, truecaser: Truecaser, escape: Callable[[str], str]
+        self, surfaces: Sequence[str], attention: Attention, truecaser: Truecaser, escape: Callable[[str], str]
     ) -> tuple[str, int]:
         """Append the tokens that the model wrote next, with the remaining spans restored, as `restore` does."""
         surfaces = [surface.translate(self.renumbered) for surface in surfaces]

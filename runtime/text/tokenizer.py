@@ -7,10 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
-import numpy as np
 from sentencepiece import SentencePieceProcessor
 
-from edgenmt.runtime.arrays import Ints, pad_rows
+from edgenmt.runtime.arrays import Ints, np, pad_rows
 from edgenmt.runtime.text.inline_case import CAPITAL, fold, unfold
 from edgenmt.runtime.text.reserved import BOS, EOS, RESERVED_TOKENS, UNK
 from edgenmt.runtime.text.words import join_words, split_words, word_surfaces

@@ -44,7 +44,7 @@ def test_weights_that_fp16_cannot_hold_leave_no_bundle(random_model, tmp_path, w
 def test_fp16_is_half_the_size(starter_bundle, tmp_path):
     agreement = export_bundle(STARTER, tmp_path, "fp16")
     assert 0 < agreement.largest_gap < 0.1
-    half, full = (sum(path.stat().st_size for path in folder.iterdir()) for folder in (tmp_path, starter_bundle))
+    half, full = ((folder / "weights.bin").stat().st_size for folder in (tmp_path, starter_bundle))
     assert half / full == pytest.approx(0.5, abs=0.02)
 
 
@@ -53,10 +53,14 @@ def test_a_starter_is_at_most_20_megabytes(folder):
     assert sum(path.stat().st_size for path in folder.iterdir()) <= 20_000_000
 
 
-def test_a_fault_in_the_lone_graphs_leaves_no_bundle(random_model, tmp_path, monkeypatch):
-    monkeypatch.setattr("edgenmt.export.exporter.shortlist_pays", lambda model: True)
-    monkeypatch.setattr(
-        "edgenmt.export.single_sentence.lstm_cell", lambda graph, *parts: lstm_cell(graph, *parts)[::-1]
-    )
+def test_a_kernel_that_disagrees_with_pytorch_leaves_no_bundle(random_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("edgenmt.runtime.backends.native.weights._FROM_ONNX_GATES", [0, 1, 2, 3])
     with pytest.raises(ExportError, match="not written"):
-        export_bundle(random_model.checkpoint, tmp_path / "bundle", "fp32")
+        export_bundle(random_model.checkpoint, tmp_path / "bundle", "int8")
+
+
+@pytest.mark.parametrize(("name", "bytes_each"), [("starter", 4), ("int8-starter", 1)])
+def test_a_bundle_holds_each_weight_once(models, name, bytes_each):
+    parameters = sum(weight.numel() for weight in load_checkpoint(STARTER).network.parameters())
+    stored = sum(path.stat().st_size for path in [models / name / "weights.bin", *(models / name).glob("*.onnx")])
+    assert stored == pytest.approx(parameters * bytes_each, rel=0.04)

@@ -17,12 +17,14 @@ from tests.reference_model import ReferenceModel
 from tests.tiny_models import SOURCES, as_read_by
 
 
-def assert_matches_equations(checkpoint, folder, texts, beam, tolerance):
+def assert_matches_equations(checkpoint, folder, texts, beam, tolerance, backend="cpu"):
     """Random walks with random parents, scores and bans; half-way, the first sentence leaves the batch."""
     rng, reference, bundle = np.random.default_rng(0), ReferenceModel(checkpoint), Bundle(folder)
     tokenizer, size = bundle.tokenizer, len(bundle.tokenizer.target.tokens)
     sources = [tokenizer.source.encode(text) for text in texts]
-    decoding = open_backend("cpu", bundle, BackendSettings()).decode(tokenizer.pack_sources(sources), beam).__enter__()
+    decoding = (
+        open_backend(backend, bundle, BackendSettings()).decode(tokenizer.pack_sources(sources), beam).__enter__()
+    )
     encoded = [reference.encode(as_read_by(reference, source)) for source in sources]
     memories, states = [memory for memory, _ in encoded], [[state] for _, state in encoded]
     spelled = ["a", "extraño", "ß"]
@@ -53,9 +55,10 @@ def assert_matches_equations(checkpoint, folder, texts, beam, tolerance):
             log_probabilities, attention, states[row] = zip(*steps, strict=True)
             expected = np.array(log_probabilities) + scores[row, :, None]
             np.put_along_axis(expected, banned[row], -1e30, axis=1)
-            np.testing.assert_allclose(
-                found["best_scores"][row], expected.ravel()[found["best_ids"][row]], atol=tolerance, rtol=1e-6
-            )
+            allowed = found["best_scores"][row] > -1e29  # the ids of the others mean nothing
+            ids = found["best_ids"][row, allowed]
+            assert sorted(ids) == np.flatnonzero(expected > -1e29).tolist()
+            np.testing.assert_allclose(found["best_scores"][row, allowed], expected.ravel()[ids], 1e-6, tolerance)
             np.testing.assert_allclose(found["attention"][row, :, : len(memory)], attention, atol=tolerance)
             assert not found["attention"][row, :, len(memory) :].any()
             assert (found["attended"][row] == found["attention"][row].argmax(axis=1)).all()
@@ -106,19 +109,29 @@ def test_fp16_graphs_hold_and_compute_fp16_but_score_in_fp32(random_model):
                 assert types[node.output[0]] == onnx.TensorProto.FLOAT
 
 
-def test_int8_graphs_stay_near_the_equations(random_model):
-    assert_matches_equations(random_model.checkpoint, random_model.int8, SOURCES, 3, 0.5)
+@pytest.mark.parametrize("backend", ["cpu-onnxruntime", "cpu-native"])
+@pytest.mark.parametrize("size", ["", "-of-odd-sizes"])
+def test_int8_stays_near_the_equations(models, random_model, size, backend):
+    folder = models / f"{random_model.architecture}{size}"
+    assert_matches_equations(folder / "checkpoint", folder / "int8-shortlist", SOURCES, 3, 0.5, backend)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+def test_each_graph_opens_by_its_path_in_ordinary_tools(random_model, precision):
+    paths = sorted(random_model.fp32.with_name(f"{precision}-shortlist").glob("*.onnx"))
+    assert len(paths) == 4 + (random_model.architecture == "char")
+    for path in paths:
+        onnx.checker.check_model(onnx.load(path), full_check=True)
+        assert onnxruntime.InferenceSession(path).get_outputs()
 
 
 def test_int8_products_cannot_saturate_without_vnni(int8_starter_bundle, tmp_path):
     """Checked on the graphs as ONNX Runtime runs them, since one matrix is made at load."""
-    bundle, products = Bundle(int8_starter_bundle), 0
-    for content in map(
-        bundle.read_graph, ("encoder.onnx", "decoder_step.onnx", "shortlist_step.part", "token_rows.part")
-    ):
+    products = 0
+    for path in int8_starter_bundle.glob("*.onnx"):
         options = _session_options()
         options.optimized_model_filepath = str(tmp_path / "loaded.onnx")
-        onnxruntime.InferenceSession(content, options)
+        onnxruntime.InferenceSession(onnx.load(path).SerializeToString(), options)
         graph = onnx.load(tmp_path / "loaded.onnx").graph
         constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
         for node in graph.node:

@@ -8,12 +8,15 @@ import enum
 import importlib.machinery
 import json
 import math
+import struct
 import types
 import weakref
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
 
+from edgenmt.runtime.bundle.weights import WEIGHTS_FILE
 from tests.stand_ins.cuda_driver import host_bytes, require
 
 _TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(int32)": np.int32}
@@ -87,8 +90,10 @@ def stand_in_tensorrt(gpu, name="tensorrt", version="10.3.0"):
         def __init__(self, network, logger):
             self._network = network
 
-        def parse(self, model):
-            self._network.append(model)
+        def parse(self, model, path=None):
+            weights = Path(path).with_name(WEIGHTS_FILE)
+            external = weights.read_bytes() if weights.exists() else b""
+            self._network.append(struct.pack("Q", len(external)) + external + model)
             return True
 
     class Builder:
@@ -147,6 +152,9 @@ def stand_in_tensorrt(gpu, name="tensorrt", version="10.3.0"):
         def __init__(self, graph, ranges):
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads, options.log_severity_level = 1, 3
+            [size] = struct.unpack_from("Q", graph)
+            weights, graph = graph[8 : 8 + size], graph[8 + size :]
+            options.add_external_initializers_from_files_in_memory([WEIGHTS_FILE], [weights], [size])
             self._session, self._ranges = onnxruntime.InferenceSession(graph, options), ranges
             self._inputs = {tensor.name: tensor for tensor in self._session.get_inputs()}
             self._outputs = {tensor.name: tensor for tensor in self._session.get_outputs()}

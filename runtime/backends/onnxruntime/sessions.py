@@ -10,6 +10,7 @@ import onnxruntime
 from edgenmt.runtime.arrays import Indices
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.bundle.graphs import Arrays, Graph, Role
+from edgenmt.runtime.bundle.weights import WEIGHTS_FILE
 from edgenmt.runtime.errors import BackendError
 
 _LOG_FATAL_ONLY = 4  # errors also arrive as exceptions
@@ -25,7 +26,6 @@ class GraphSession:
     def __init__(self, graph: Graph, session: Session) -> None:
         self.graph = graph
         self.session = session
-        self._run = direct_run(session)
         written = graph.outputs_of(Role.MEMORY, Role.STATE)
         self._written = [tensor.name for tensor in written]
         self._read_as = [tensor.read_as for tensor in written]
@@ -41,16 +41,21 @@ class GraphSession:
 
     def _execute(self, uploads: Arrays, resident: Resident, written: list[str], downloads: list[str]) -> list[Any]:
         """Run the session, and return the outputs named in `written`, followed by those named in `downloads`."""
-        return self._run(written + downloads, resident | uploads, None)
+        outputs: list[Any] = self.session.run(written + downloads, resident | uploads)
+        return outputs
 
 
-class SessionSpelling:
-    """Runs a `char` model's character decoder on ONNX Runtime, and holds its state. Only `char` has `char_step`."""
+class SessionSteps:
+    """Runs decoder steps for one batch on any ONNX Runtime provider, and holds their memory and state."""
 
-    def __init__(self, char_step: GraphSession | None) -> None:
-        self._char_step = char_step
+    def __init__(self, step: GraphSession, char_step: GraphSession | None, encoded: Resident) -> None:
+        self._step = step
+        self._char_step = char_step  # only `char` has one
         self._char_state: Resident = {}
-        self.resident: Resident = {}  # the word decoder's memory and state
+        self.resident = encoded
+
+    def step(self, uploads: Arrays, with_requested: bool) -> Arrays:
+        return self._step.run(uploads, self.resident, with_requested)
 
     def spell_step(self, uploads: Arrays, first: bool) -> Arrays:
         assert self._char_step
@@ -58,18 +63,6 @@ class SessionSpelling:
             state = self._char_step.graph.inputs_of(Role.STATE)
             self._char_state = {tensor.name: self.resident[tensor.initial] for tensor in state}
         return self._char_step.run(uploads, self._char_state)
-
-
-class SessionSteps(SessionSpelling):
-    """Runs decoder steps for one batch on any ONNX Runtime provider, and holds their memory and state."""
-
-    def __init__(self, step: GraphSession, char_step: GraphSession | None, encoded: Resident) -> None:
-        super().__init__(char_step)
-        self._step = step
-        self.resident = encoded
-
-    def step(self, uploads: Arrays, with_requested: bool) -> Arrays:
-        return self._step.run(uploads, self.resident, with_requested)
 
 
 class CpuSteps(SessionSteps):
@@ -87,15 +80,12 @@ class CpuSteps(SessionSteps):
 
 
 def load_graph(bundle: Bundle, name: str, open_session: OpenSession) -> Session:
-    graph = bundle.read_graph(name)
+    graph, weights = bundle.read_graph(name), bundle.read_external_data()
     with one_line_errors(f"load {bundle.folder / name}"):
-        return open_session(graph, _session_options())
-
-
-def direct_run(session: Session) -> Callable[[list[str], dict[str, Any], None], list[Any]]:
-    """Return a session's `run` without its Python argument checks, which add a tenth to one sentence's latency."""
-    run: Callable[[list[str], dict[str, Any], None], list[Any]] = getattr(session, "_sess", session).run
-    return run
+        options = _session_options()
+        if weights:  # from memory, so that what runs is what had its checksum checked
+            options.add_external_initializers_from_files_in_memory([WEIGHTS_FILE], [weights], [len(weights)])
+        return open_session(graph, options)
 
 
 def probe_provider(open_session: OpenSession) -> None:

@@ -165,7 +165,7 @@ class PackedStateSession(GraphSession):
         inputs["count"] = inputs["count"].astype(np.int64)
         inputs["is_first"] = np.array(inputs["tokens"].max() == BOS)
         names = ["next_state", "best_scores", "best_columns", "attention"]
-        outputs = dict(zip(names, self._run(names, inputs, None), strict=True))
+        outputs = dict(zip(names, self.session.run(names, inputs), strict=True))
         for index, name in enumerate(("next_o", "next_h", "next_c")):
             outputs[name] = outputs["next_state"][:, :, index * width // 3 : (index + 1) * width // 3]
         outputs["attended"] = outputs["attention"].argmax(axis=2)

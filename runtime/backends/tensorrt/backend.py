@@ -5,10 +5,11 @@ import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from edgenmt.runtime.backends.base import Backend, BatchShape, Capacity
+from edgenmt.runtime.backends.base import Backend, BackendSettings, BatchShape, Capacity
 from edgenmt.runtime.backends.padding import PaddedDecoding
 from edgenmt.runtime.backends.tensorrt.cache import EngineStore
-from edgenmt.runtime.backends.tensorrt.driver import Device, Gpu
+from edgenmt.runtime.backends.tensorrt.driver import Device, Gpu, find_gpu
+from edgenmt.runtime.backends.tensorrt.library import load_library, require_library
 from edgenmt.runtime.backends.tensorrt.runner import Runner
 from edgenmt.runtime.backends.tensorrt.shapes import GraphShapes, Limits
 from edgenmt.runtime.bundle.bundle import Bundle
@@ -90,3 +91,16 @@ class TensorRtBackend(Backend):
             traceback.clear_frames(error.__traceback__)  # else a half-loaded engine lives as long as the error
             device.close()
             raise
+
+
+def probe(settings: BackendSettings) -> str:
+    require_library()
+    gpu = find_gpu(settings.device_index)
+    return f"{load_library(gpu).version} on {gpu.name}"
+
+
+def load(bundle: Bundle, settings: BackendSettings) -> TensorRtBackend:
+    require_library()
+    gpu = find_gpu(settings.device_index)
+    store = EngineStore(bundle, load_library(gpu), gpu, settings.cache_dir, settings.allow_build)
+    return TensorRtBackend(bundle, store, gpu)

@@ -10,6 +10,7 @@ from typing import Any
 from edgenmt.runtime.backends.tensorrt.driver import Device, Gpu
 from edgenmt.runtime.backends.tensorrt.library import TURING, Library
 from edgenmt.runtime.backends.tensorrt.shapes import GraphShapes
+from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.bundle.graphs import Graph
 from edgenmt.runtime.errors import BackendError
 
@@ -31,7 +32,7 @@ class EngineBuilder:
         """A description of the GPUs that the built engines can run on."""
         return str(self._gpu or "any RTX GPU from Ampere on")
 
-    def build(self, graph: Graph, content: bytes, shapes: GraphShapes) -> bytes:
+    def build(self, graph: Graph, bundle: Bundle, shapes: GraphShapes) -> bytes:
         """Build a serialised engine, and log the progress. TensorRT runs on another thread, so that Ctrl-C works."""
         logger.info(f"building {graph.file} with {self._library.version} for {self.target}")
         started = time.monotonic()
@@ -39,31 +40,32 @@ class EngineBuilder:
         phases: list[str] = []
         with ThreadPoolExecutor(1) as pool:
             try:
-                job = pool.submit(self._compile, graph, content, shapes, _monitor(self._library.trt, cancelled, phases))
+                job = pool.submit(self._compile, graph, bundle, shapes, _monitor(self._library.trt, cancelled, phases))
                 while wait([job], _REPORT_SECONDS).not_done:
                     logger.info(": ".join([f"{graph.file}, {time.monotonic() - started:.0f} s", *phases[:2]]))
             finally:
                 cancelled.set()
         return job.result()
 
-    def _compile(self, graph: Graph, content: bytes, shapes: GraphShapes, monitor: Any) -> bytes:
+    def _compile(self, graph: Graph, bundle: Bundle, shapes: GraphShapes, monitor: Any) -> bytes:
         with ExitStack() as stack:
             if self._gpu:
                 device = Device(self._gpu)
                 stack.callback(device.close)
                 stack.enter_context(device.current())
             try:
-                return self._serialize(graph, content, shapes, monitor)
+                return self._serialize(graph, bundle, shapes, monitor)
             except TypeError as error:  # what the bindings raise when TensorRT cannot make an object
                 raise self._library.start_failure() from error
 
-    def _serialize(self, graph: Graph, content: bytes, shapes: GraphShapes, monitor: Any) -> bytes:
+    def _serialize(self, graph: Graph, bundle: Bundle, shapes: GraphShapes, monitor: Any) -> bytes:
         library = self._library
         trt = self._library.trt
         builder = trt.Builder(library.logger)
         network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
         parser = trt.OnnxParser(network, library.logger)
-        if not parser.parse(content):
+        bundle.read_external_data()  # for its checksum: the parser reads that file itself, beside the graph's path
+        if not parser.parse(bundle.read_graph(graph.file), str(bundle.folder.absolute() / graph.file)):
             cause = " / ".join(" ".join(parser.get_error(index).desc().split()) for index in range(parser.num_errors))
             raise BackendError(f"{library.version} cannot read {graph.file} ({cause}); upgrade TensorRT")
 

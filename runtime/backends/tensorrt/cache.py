@@ -158,7 +158,7 @@ class EngineStore:
                 return found
             if not found and (path := self._cache.path("engine", key)).exists():
                 logger.warning(f"{path} is damaged; building it again")
-            engine = self._builder.build(graph, self._bundle.read_file(graph.file), shapes)
+            engine = self._builder.build(graph, self._bundle, shapes)
             self._cache.write("engine", key, engine)
         return engine
 
@@ -169,7 +169,7 @@ class EngineStore:
 
     def _key(self, graph: Graph, shapes: GraphShapes) -> Key:
         return {
-            "graph": self._bundle.checksum(graph.file),
+            "graph": self._bundle.checksum(graph.file),  # it covers the weights, which are named by their hashes
             "tensorrt": self.library.version,
             "platform": f"{platform.system()} {platform.machine()}",
             "gpu": self._builder.target,

@@ -4,12 +4,9 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
-import numpy as np
-
-from edgenmt.runtime.arrays import Floats
 from edgenmt.runtime.text.protect.punctuation import MARK, kind_of
 from edgenmt.runtime.text.protect.spans import Mark, Masking, Placeholder
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
@@ -21,6 +18,8 @@ _WORD_CHARACTER = (
 )
 _WORD = re.compile(rf"{_WORD_CHARACTER}+(?:[-'’.,:]{_WORD_CHARACTER}+)*|\.{{3}}|\S")
 
+Attention = Sequence[Sequence[float]]  # (target tokens, source tokens)
+
 
 @dataclass(slots=True)
 class TargetWord:
@@ -28,7 +27,7 @@ class TargetWord:
 
     text: str
     spaced: bool  # whether a space precedes it
-    attention: Floats  # (source tokens,)
+    attention: Sequence[float]  # (source tokens,)
     placeholder: Placeholder | None = None
     is_unaligned: bool = False  # like "I" for "quiero", it has no source word, so it attends to the final punctuation
 
@@ -37,7 +36,7 @@ class TargetWord:
         return self.placeholder is None and not self.text[0].isalnum()
 
 
-def _split_words(surfaces: Sequence[str], attention: Floats, ends_in_punctuation: bool) -> list[TargetWord]:
+def _split_words(surfaces: Sequence[str], attention: Attention, ends_in_punctuation: bool) -> list[TargetWord]:
     """Regroup a translation's tokens into words, each with the mean attention of its tokens."""
     text = "".join(surfaces)
     words: list[TargetWord] = []
@@ -48,10 +47,19 @@ def _split_words(surfaces: Sequence[str], attention: Floats, ends_in_punctuation
         if words and not spaced and unicodedata.category(text[start])[0] == "M" and words[-1].text not in PLACEHOLDERS:
             words[-1].text += match[0]
         else:
-            weights = attention[owners[start] : owners[end - 1] + 1].mean(axis=0)
+            rows = attention[owners[start] : owners[end - 1] + 1]
+            weights = rows[0] if len(rows) == 1 else [sum(column) / len(rows) for column in zip(*rows, strict=True)]
             is_unaligned = ends_in_punctuation and match[0][0].isalnum() and weights[-1] > 0.5
-            words.append(TargetWord(match[0], spaced, weights, is_unaligned=bool(is_unaligned)))
+            words.append(TargetWord(match[0], spaced, weights, is_unaligned=is_unaligned))
     return words
+
+
+def _one_hot(position: int, size: int) -> list[float]:
+    return [float(other == position) for other in range(size)]
+
+
+def _argmax(values: Sequence[float]) -> int:
+    return values.index(max(values))
 
 
 def _best_cut(words: Sequence[TargetWord], token: int, low: int, high: int) -> int:
@@ -59,11 +67,11 @@ def _best_cut(words: Sequence[TargetWord], token: int, low: int, high: int) -> i
 
     It best separates the words that attend to earlier source tokens from the words that attend to the rest.
     """
-    evidence = [0.5 - float(word.attention[token:].sum()) for word in words[low:high]]
+    evidence = [0.5 - sum(word.attention[token:]) for word in words[low:high]]
     for position in reversed(range(len(evidence) - 1)):
         if words[low + position].is_unaligned:
             evidence[position] = evidence[position + 1]
-    cut = low + int(np.cumsum([0, *evidence]).argmax())
+    cut = low + _argmax([0, *accumulate(evidence)])
     # Closing punctuation attends to almost anything, so it stays last unless the cut is at the end of the source.
     if cut > low and words[cut - 1].is_punctuation and cut == len(words) and token < len(words[0].attention):
         return cut - 1
@@ -136,7 +144,7 @@ def _best_stretch(words: Sequence[TargetWord], inside: range, gaps: list[range],
         total, start = 0.0, gap.start
         for position in gap:
             word = words[position]
-            weight = float(word.attention[inside.start : inside.stop].sum()) - 0.5
+            weight = sum(word.attention[inside.start : inside.stop]) - 0.5
             if word.placeholder:  # its side of the marks is known, so it outweighs any guess about the words between
                 weight *= 2 * len(words)
             if word.is_punctuation and not (position == len(words) - 1 and inside.stop == len(word.attention)):
@@ -158,7 +166,7 @@ _LONGEST_SUFFIX = 2  # as in 20th
 
 def restore(
     surfaces: Sequence[str],
-    attention: Floats,
+    attention: Attention,
     masking: Masking,
     truecaser: Truecaser,
     escape: Callable[[str], str] = str,
@@ -172,7 +180,7 @@ def restore(
     words = [word for word in words if word.text not in PLACEHOLDERS[len(masking.placeholders) :]]
     if not words:
         return "", 0
-    source_tokens = attention.shape[1]
+    source_tokens = len(attention[0])
     # Later ones go first, so that two dropped ones that land in one place keep their order.
     pairs = reversed(list(zip(PLACEHOLDERS, masking.placeholders, strict=False)))
     missed = sum(not _place_once(words, token, placeholder, source_tokens) for token, placeholder in pairs)
@@ -197,7 +205,7 @@ def restore(
 def _place_once(words: list[TargetWord], token: str, placeholder: Placeholder, source_tokens: int) -> bool:
     """Make a placeholder occur exactly once, by removing copies or inserting it. Tell whether it already did."""
     found = [position for position, word in enumerate(words) if word.text == token]
-    chosen = TargetWord(token, True, np.eye(1, source_tokens, placeholder.token, np.float32)[0], placeholder)
+    chosen = TargetWord(token, True, _one_hot(placeholder.token, source_tokens), placeholder)
     if found:
         best = max(found, key=lambda position: words[position].attention[placeholder.token])
         chosen.spaced = words[best].spaced
@@ -213,7 +221,7 @@ def _place_once(words: list[TargetWord], token: str, placeholder: Placeholder, s
     if placeholder.is_number and placeholder.token + 2 < source_tokens:
         nouns = [0.0 if word.is_punctuation else word.attention[placeholder.token + 1] for word in words]
         weights = weights if max(weights) > max(nouns) else nouns
-    cut = int(np.argmax(weights))
+    cut = _argmax(weights)
     if weights[cut] < _CLEAR_ATTENTION:
         cut = _best_cut(words, placeholder.token + (placeholder.token + 1 == source_tokens), 0, len(words))
     words.insert(cut, chosen)
@@ -299,7 +307,7 @@ def _fix_ends(words: list[TargetWord], masking: Masking, truecaser: Truecaser, s
         if not words.pop().text.isascii() and ending:
             ending = _FULL_WIDTH.get(ending, ending)
     if ending:
-        words.append(TargetWord(ending, False, np.eye(1, source_tokens, source_tokens - 1, np.float32)[0]))
+        words.append(TargetWord(ending, False, _one_hot(source_tokens - 1, source_tokens)))
 
 
 def _join(words: Sequence[TargetWord], placed: Iterator[PlacedMark]) -> str:

@@ -16,7 +16,6 @@ from edgenmt.runtime.apps import bench, doctor
 from edgenmt.runtime.apps.build import build_engines
 from edgenmt.runtime.apps.doctor import examine
 from edgenmt.runtime.backends.base import BackendSettings
-from edgenmt.runtime.backends.onnxruntime.single_sentence import _GreedyStepper
 from edgenmt.runtime.backends.tensorrt.runner import Runner
 from edgenmt.runtime.backends.tensorrt.shapes import Limits
 from tests.tiny_models import ROOT, TINY_BUNDLE
@@ -58,7 +57,7 @@ def test_doctor_runs_every_working_backend(board, random_model):
         for beam in (1, 5, 8)
         for length in (16, 48, 200)
     ]
-    assert {"the shortlist", "single sentences"} < set(report["checks"]["cpu"]["gaps"])
+    assert {"the shortlist"} < set(report["checks"]["cpu"]["gaps"])
     assert [report["versions"][name] for name in ("cuda", "tensorrt")] == ["12.6", "tensorrt 10.3.0"]
 
 
@@ -135,14 +134,7 @@ def test_an_unexpected_error_of_one_backend_is_a_finding(board, monkeypatch):
 @pytest.mark.parametrize("version", ["v2-shared-weights", "v3"])
 @pytest.mark.parametrize(
     "name",
-    [
-        "shortlist_step.part",
-        "token_rows.part",
-        "lone_encoder.part",
-        "lone_greedy_step.part",
-        "lone_beam_step.part",
-        "shortlist.json",
-    ],
+    ["shortlist_step.part", "token_rows.part", "shortlist.json"],
 )
 def test_doctor_fails_a_bundle_that_a_translator_refuses(tmp_path, version, name):
     bundle = shutil.copytree(FIXTURES / version / "subword" / "int8-bundle", tmp_path / "bundle")
@@ -154,20 +146,13 @@ def test_doctor_fails_a_bundle_that_a_translator_refuses(tmp_path, version, name
     assert report.checks["cpu"].detail == str(refusal.value)
 
 
-def test_doctor_catches_wrong_scores_for_single_sentences(monkeypatch):
-    step = _GreedyStepper.step
-    monkeypatch.setattr(_GreedyStepper, "step", lambda *given: [(*step(*given)[0][:2], (-9.0,))])
-    report = examine(FIXTURES / "v3" / "subword" / "int8-bundle", BackendSettings())
-    assert "for single sentences;" in report.checks["cpu"].detail
-
-
 @pytest.mark.parametrize(
     ("bundle", "places"),
     [
-        ("v1/subword/bundle", ["on TensorRT", "on a CPU"]),
-        ("v1/word/int8-bundle", ["on a CPU"]),
+        ("v1/subword/bundle", ["on TensorRT"]),
+        ("v4/word/int8-bundle", ["native kernel"]),
         ("v2/char/bundle", ["on TensorRT"]),
-        ("v2/char/int8-bundle", []),
+        ("v5/char/int8-bundle", []),
         ("v3/subword/bundle", []),
     ],
 )

@@ -25,7 +25,7 @@ def _cuda_that_runs_on_the_cpu(no_gpu_libraries, monkeypatch):
 
 def test_auto_tells_which_and_why(caplog):
     with caplog.at_level(logging.INFO):
-        assert Translator(TINY_BUNDLE).backend_reason == "not installed: tensorrt, cuda"
+        assert Translator(TINY_BUNDLE).backend_reason.startswith("not installed: tensorrt, cuda; it runs on ONNX")
     assert [record[1:] for record in caplog.record_tuples] == [
         (logging.INFO, "using the cpu backend (not installed: tensorrt, cuda)")
     ]

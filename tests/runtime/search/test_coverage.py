@@ -1,19 +1,14 @@
 """The `omission` warning, and the attention coverage behind it."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from edgenmt.runtime import Translator
 from edgenmt.runtime.search.coverage import has_omission, uncovered_runs
+from edgenmt.runtime.text.tokenizer import WordVocabulary
+from edgenmt.runtime.text.words import JOINER
 from tests.tiny_models import TINY_BUNDLE
 
 SURFACES = [" Vivo", " en", " la", " casa", " amar", "illa", " grande", "."]
-
-
-def attending_to(positions):
-    """A stand-in for a hypothesis."""
-    return SimpleNamespace(attended=lambda: positions)
 
 
 @pytest.mark.parametrize(
@@ -27,8 +22,9 @@ def attending_to(positions):
     ],
 )
 def test_only_a_run_of_words_with_some_length_is_an_omission(attended, runs, is_omission):
-    assert uncovered_runs(SURFACES, attending_to(attended)) == runs
-    assert has_omission(SURFACES, attending_to(attended)) == is_omission
+    assert uncovered_runs(SURFACES, attended) == runs
+    tokens = [text.strip() if text.startswith(" ") else JOINER + text for text in SURFACES]
+    assert has_omission(WordVocabulary([]), tokens, attended) == is_omission
 
 
 @pytest.mark.parametrize("beam_size", [1, 5])

@@ -115,7 +115,7 @@ def test_unknowns_become_the_most_attended_source_word(models):
         [plain], [copied] = (search(folder, [text], replace_unknowns=flag, **options) for flag in (False, True))
         source = Bundle(folder).tokenizer.source.encode(text)
         for before, after in zip(plain, copied, strict=True):
-            attended = [source.tokens[position] for position in before.attention().argmax(axis=1)]
+            attended = [source.tokens[position] for position in np.argmax(before.attention(), axis=1)]
             assert after.tokens == [
                 word if token == "<unk>" else token for token, word in zip(before.tokens, attended, strict=True)
             ]

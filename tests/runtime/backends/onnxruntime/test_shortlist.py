@@ -5,8 +5,6 @@ import numpy as np
 import pytest
 
 from edgenmt.runtime import BundleError, Translator
-from edgenmt.runtime.backends.onnxruntime.cpu import CpuBackend
-from edgenmt.runtime.backends.onnxruntime.single_sentence import CpuSingleSentenceDecoder
 from edgenmt.runtime.bundle.bundle import Bundle
 from edgenmt.runtime.bundle.shortlist import OwnTokens, Shortlist
 from edgenmt.runtime.text.tokenizer import Sentence
@@ -14,7 +12,7 @@ from tests.reference_model import ReferenceModel
 from tests.reference_search import beam_search
 from tests.runtime.search.test_search import assert_same
 from tests.runtime.search.tokens import search
-from tests.tiny_models import SOURCES, as_read_by
+from tests.tiny_models import ROOT, SOURCES, as_read_by
 
 
 class ShortlistedReference(ReferenceModel):
@@ -66,35 +64,22 @@ def test_a_beam_wider_than_the_list_gives_only_real_hypotheses(models):
 
 def test_a_sentence_admits_its_own_tokens_and_their_translations_but_nothing_twice():
     own_tokens = OwnTokens(Shortlist([0], {"río": [3], "Ebro": [2]}), ["the", "lake", "Ebro", "river", "Ana"])
-    assert own_tokens(Sentence([], ["the", "río", "Ebro", "Ana", "otro"])) == [2, 3, 4]
+    assert sorted(own_tokens(Sentence([], ["the", "río", "Ebro", "Ana", "otro"]))) == [2, 3, 4]
 
 
-def test_a_manifest_without_the_shared_weights_is_named(starter_bundle, tmp_path):
-    manifest = shutil.copytree(starter_bundle, tmp_path / "bundle") / "manifest.json"
-    manifest.write_text(manifest.read_text().replace("shared_weights", "other"))
+def test_a_manifest_without_the_shared_weights_is_named(tmp_path):
+    manifest = shutil.copytree(ROOT / "tests/fixtures/v4/word/int8-bundle", tmp_path / "bundle") / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"shared_weights"', '"other"'))
     with pytest.raises(BundleError, match="no valid shared_weights"):
         Translator(manifest.parent, backend="cpu")
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
-@pytest.mark.parametrize("beam", [1, 3])
-def test_the_single_sentence_graphs_give_what_a_batch_of_one_does(random_model, precision, beam, monkeypatch):
-    def found():
-        folder = random_model.fp32.with_name(f"{precision}-shortlist")
-        options = {"beam_size": beam, "num_hypotheses": beam, "max_decoding_length": 4, "return_attention": True}
-        results = search(folder, SOURCES * 2, max_batch_size=1, **options)
-        return [hypothesis for result in results for hypothesis in result]
-
-    with monkeypatch.context() as patch:
-        patch.delattr(CpuBackend, "decode")
-        single = found()
-    monkeypatch.setattr(CpuSingleSentenceDecoder, "takes", lambda *arguments: False)
-    for one, other in zip(single, found(), strict=True):
-        assert (one.tokens, one.score) == (other.tokens, pytest.approx(other.score, abs=0.02))
-        np.testing.assert_allclose(one.attention(), other.attention(), atol=0.02)
-
-
 @pytest.mark.parametrize("beam", [1, 5])
-def test_a_single_sentence_may_have_no_tokens_of_its_own(int8_starter_bundle, beam, monkeypatch):
+@pytest.mark.parametrize("backend", ["cpu-native", "cpu-onnxruntime"])
+def test_a_sentence_may_have_no_tokens_of_its_own(int8_starter_bundle, backend, beam, monkeypatch):
     monkeypatch.setattr(OwnTokens, "__call__", lambda *arguments: [])
-    assert Translator(int8_starter_bundle).translate("No tengo tiempo.", beam_size=beam).endswith(" time.")
+    assert (
+        Translator(int8_starter_bundle, backend=backend)
+        .translate("No tengo tiempo.", beam_size=beam)
+        .endswith(" time.")
+    )

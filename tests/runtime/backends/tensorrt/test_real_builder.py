@@ -24,7 +24,7 @@ def trt():
 
 def assert_all_graphs_build(bundle, limits):
     engines = build_engines(bundle, limits)
-    assert len(engines) == len(list(bundle.glob("*.onnx"))) >= 2
+    assert len(engines) == len([*bundle.glob("*coder*.onnx")]) >= 2
     assert all(engine.stat().st_size > 10_000 for engine in engines)
 
 
@@ -50,7 +50,7 @@ def test_count_is_the_only_input_that_tensorrt_reads_on_the_host(random_model, t
     for graph in sorted(random_model.fp16.glob("*.onnx")):
         network = trt.Builder(logger).create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
         parser = trt.OnnxParser(network, logger)
-        assert parser.parse(graph.read_bytes())
+        assert parser.parse_from_file(str(graph))
         found += [tensor.name for tensor in map(network.get_input, range(network.num_inputs)) if tensor.is_shape_tensor]
     assert found == ["count"]
 
