@@ -1,4 +1,4 @@
-"""The bundles and sentences of check-arm, which runs `translate` on each processor and compares what it prints.
+"""The bundles and sentences of check-arm, which runs `graphs` and `kernel` on each processor and compares what it prints.
 
 Emulation makes imports slow, so one process handles every bundle.
 """
@@ -52,17 +52,14 @@ def export(folder):
         shutil.copytree(FIXTURES / "v2" / architecture / "int8-bundle", f"{folder}/{architecture}-released")
 
 
-def translate(folder, machine):
+def graphs(folder, machine):
     assert platform.machine() == machine, f"this process runs on {platform.machine()}, not {machine}"
     for bundle in sorted(Path(folder).iterdir()):
-        sources = STARTER_SOURCES
-        if bundle.name != "starter-int8":  # check-arm runs the starter's doctor itself, to show the report
-            sources = FIXTURE_SOURCES
-            edgenmt("doctor", bundle)
+        sources = STARTER_SOURCES if bundle.name == "starter-int8" else FIXTURE_SOURCES
+        edgenmt("doctor", bundle)
         for shortlist in (True, False):
-            with Translator(bundle, backend="cpu", shortlist=shortlist) as translator:
+            with Translator(bundle, backend="cpu-onnxruntime", shortlist=shortlist) as translator:
                 for beam_size in (1, 5):
-                    # A single sentence and a batch run different graphs.
                     singles = [translator.translate(source, beam_size=beam_size) for source in sources]
                     batch = [result.text for result in translator.translate_batch(sources, beam_size=beam_size)]
                     for way, texts in (("single", singles), ("batch", batch)):
@@ -71,5 +68,18 @@ def translate(folder, machine):
                             print(f"{bundle.name} {shortlist=} {beam_size=} {way}: {text}")
 
 
+def kernel(models, instructions):
+    """Print the exact results of the tests' int8 bundles, at each height of the matmul's tiles."""
+    for bundle in [Path(models, "int8-starter"), *sorted(Path(models).glob("*/int8-shortlist"))]:
+        is_starter = bundle.name == "int8-starter"
+        sources, limit = (STARTER_SOURCES, {}) if is_starter else (FIXTURE_SOURCES, {"max_decoding_length": 5})
+        for shortlist, beam_sizes in ((True, (1, 2, 3, 4, 5, 7)), (False, (1,))):
+            with Translator(bundle, backend="cpu-native", shortlist=shortlist) as translator:
+                assert f"with {instructions} instructions" in translator.backend_reason, translator.backend_reason
+                for beam_size in beam_sizes:
+                    for result in translator.translate_batch(sources, beam_size=beam_size, **limit):
+                        print(bundle, f"{shortlist=} {beam_size=}", repr(result.text), result.confidence)
+
+
 if __name__ == "__main__":
-    {"export": export, "translate": translate}[sys.argv[1]](*sys.argv[2:])
+    {"export": export, "graphs": graphs, "kernel": kernel}[sys.argv[1]](*sys.argv[2:])

@@ -89,7 +89,10 @@ INLINE bool run_preparation(Model *model, Arena *scratch) {
         const uint8_t *restrict row = model->output_table + token * hidden;
         int8_t *restrict weights = model->output_weights + token * hidden;
         int largest = 1;
-        for (Size i = 0; i < hidden; i++) largest = abs(row[i] - ZERO_POINT) > largest ? abs(row[i] - ZERO_POINT) : largest;
+        for (Size i = 0; i < hidden; i++) {
+            int magnitude = abs(row[i] - ZERO_POINT);
+            largest = magnitude > largest ? magnitude : largest;
+        }
         float factor = (float)WEIGHT_LEVELS / (float)largest;
         for (Size i = 0; i < hidden; i++) weights[i] = (int8_t)bits_of((float)(row[i] - ZERO_POINT) * factor + ROUNDER);
         model->output_scales[token] = model->output_scale / factor;
@@ -215,7 +218,8 @@ INLINE void top_k(const Batch *batch, const Step *step, Size row, float *logits,
 
         /* The shortlist's graph normalises after the bans, and the whole vocabulary's before them. */
         float normaliser = 0;
-        if (!batch->model->has_shortlist) normaliser = log_sum_exp(logits, columns, lane_maxima(logits, columns, lanes));
+        if (!batch->model->has_shortlist)
+            normaliser = log_sum_exp(logits, columns, lane_maxima(logits, columns, lanes));
         Size list = step->banned.count == step->rows ? row : row * step->beam + slot;
         for (Size i = 0; i < list_length(&step->banned, list); i++) {
             int32_t token = list_values(&step->banned, list)[i];

@@ -55,7 +55,8 @@ INLINE void linear(const Model *model, const Matrix *matrix, const uint8_t *cons
             model->instructions.tile(panel, matrix->offsets + output, matrix->inputs, rows + first, height, sums);
             for (Size row = 0; row < height; row++) {
                 float *result = out + (first + row) * stride + output;
-                for (Size i = 0; i < PANEL; i++) result[i] = (float)sums[row * PANEL + i] * (scales[i] * scale) + bias[i];
+                for (Size i = 0; i < PANEL; i++)
+                    result[i] = (float)sums[row * PANEL + i] * (scales[i] * scale) + bias[i];
             }
         }
     }

@@ -209,13 +209,13 @@ static bool read_table(PyObject *weights, const char *layer, Size bytes, const u
 }
 
 static bool read_embedding(PyObject *weights, const char *layer, Model *model, Arena *scratch, Embedding *embedding) {
-    Size size = model->embedding_size, channels = embedding->channels;
+    Size size = model->embedding_size, channels = embedding->channels, window = KERNEL_WIDTH * channels;
     Arena *arena = &model->arena;
     if (!read_scale(weights, layer, scratch, &embedding->scale)) return false;
     if (embedding->tokens && !read_table(weights, layer, embedding->tokens * size, &embedding->table)) return false;
     return !embedding->alphabet ||
            (read_floats(weights, layer, ".characters", embedding->alphabet * channels, arena, &embedding->characters) &&
-            read_floats(weights, layer, ".convolution", KERNEL_WIDTH * channels * size, arena, &embedding->convolution) &&
+            read_floats(weights, layer, ".convolution", window * size, arena, &embedding->convolution) &&
             read_floats(weights, layer, ".convolution.bias", size, arena, &embedding->convolution_bias) &&
             read_floats(weights, layer, ".gate", size * size, arena, &embedding->gate) &&
             read_floats(weights, layer, ".gate.bias", size, arena, &embedding->gate_bias) &&
@@ -244,8 +244,8 @@ static bool read_weights(PyObject *weights, Model *model, Arena *scratch) {
         {"character_logits", hidden, alphabet, &model->character_logits},
     };
     for (size_t i = 0; i < sizeof layers / sizeof *layers; i++)
-        if (layers[i].outputs &&
-            !read_matrix(weights, layers[i].name, layers[i].inputs, layers[i].outputs, model, scratch, layers[i].matrix))
+        if (layers[i].outputs && !read_matrix(weights, layers[i].name, layers[i].inputs, layers[i].outputs, model,
+                                              scratch, layers[i].matrix))
             return false;
     return read_embedding(weights, "source", model, scratch, &model->source) &&
            read_embedding(weights, "target", model, scratch, &model->target) &&
@@ -259,10 +259,15 @@ static bool read_weights(PyObject *weights, Model *model, Arena *scratch) {
 
 static bool is_width(Size size) { return 0 < size && size <= MOST_UNITS && size % PANEL == 0; }
 
-static bool has_valid_sizes(const Embedding *side) {
+static bool is_embedding(const Embedding *side) {
     bool has_cnn = 0 < side->alphabet && side->alphabet <= MOST_ITEMS && 0 < side->channels;
     return 0 <= side->tokens && side->tokens <= MOST_ITEMS && side->channels <= MOST_UNITS &&
            (has_cnn || (side->alphabet == 0 && side->tokens));
+}
+
+static bool has_valid_sizes(const Model *model) {
+    return is_width(model->embedding_size) && is_width(model->encoder_size) && is_width(model->hidden_size) &&
+           is_embedding(&model->source) && is_embedding(&model->target) && model->target.tokens;
 }
 
 static bool choose_instructions(const char *name, InstructionSet *chosen) {
@@ -301,9 +306,9 @@ static void free_model(PyObject *capsule) {
 }
 
 /* Returns a capsule of `bytes` zeros. */
-static PyObject *new_capsule(size_t bytes, const char *name, PyCapsule_Destructor destructor) {
+static PyObject *new_capsule(size_t bytes, const char *name, PyCapsule_Destructor release) {
     void *content = calloc(1, bytes);
-    PyObject *capsule = content ? PyCapsule_New(content, name, destructor) : PyErr_NoMemory();
+    PyObject *capsule = content ? PyCapsule_New(content, name, release) : PyErr_NoMemory();
     if (!capsule) free(content);
     return capsule;
 }
@@ -328,9 +333,7 @@ static PyObject *load(PyObject *Py_UNUSED(module), PyObject *arguments) {
                                &model->encoder_size, &model->hidden_size, &source->tokens, &source->alphabet,
                                &source->channels, &target->tokens, &target->alphabet, &target->channels, &common,
                                &instructions) &&
-              require(is_width(model->embedding_size) && is_width(model->encoder_size) && is_width(model->hidden_size) &&
-                          has_valid_sizes(source) && has_valid_sizes(target) && target->tokens,
-                      "the model", "has invalid sizes") &&
+              require(has_valid_sizes(model), "the model", "has invalid sizes") &&
               choose_instructions(instructions, &model->instructions) && read_common(common, model) &&
               read_weights(weights, model, &scratch);
     if (ok) {
