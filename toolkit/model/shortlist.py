@@ -80,8 +80,9 @@ def learn_shortlist(tokenizer: Tokenizer, pairs: Sequence[Pair], earlier: Shortl
             found.add(target_id)
     for token, old in earlier.translations.items() if earlier else ():
         translations.setdefault(token, set()).update(old)
-    if earlier:
+    if earlier and not is_large:
         # A user's own terms often occur only once. As common tokens they stay reachable, and reveal no sentence.
+        # A large corpus would make most of the vocabulary common in this way.
         for source_row, target in zip(sources, targets, strict=True):
             read = [tokens_by_id[source] for source in source_row]
             unreached = set(target).difference(common, *(translations.get(token, ()) for token in read))

@@ -41,3 +41,11 @@ def test_fine_tuning_admits_every_term_of_a_glossary_though_each_occurs_once(mon
     shortlist = learn_shortlist(tokenizer, glossary, learn(monkeypatch, tokenizer, first)[0])
     assert {tokenizer.target.encode(pair.target).ids[0] for pair in glossary} <= set(shortlist.common)
     assert not any(set(ids) & set(shortlist.common) for ids in shortlist.translations.values())
+
+
+def test_fine_tuning_on_a_large_corpus_does_not_make_its_rare_words_common(monkeypatch):
+    first, rare = corpus(range(40)), [Pair(f"term{word}", f"the t{word}") for word in range(40)]
+    tokenizer = learn_tokenizer("word", first, None, 32)
+    earlier, _ = learn(monkeypatch, tokenizer, first)
+    monkeypatch.setattr("edgenmt.toolkit.model.shortlist.MAX_LINKS", 50)
+    assert learn_shortlist(tokenizer, rare, earlier).common == earlier.common
