@@ -19,6 +19,7 @@ from edgenmt.runtime.text.repetition import surplus_positions
 from edgenmt.runtime.text.words import TOKEN, character_kinds
 from edgenmt.toolkit.distillation.teacher import Lesson
 from edgenmt.toolkit.errors import TrainingError
+from edgenmt.toolkit.model.characters import cpu_has_bf16
 
 logger = logging.getLogger(__name__)
 
@@ -66,12 +67,13 @@ class HuggingFaceTeacher:
         self._tokenizer = _load(transformers.AutoTokenizer, name)
         self._direction = _choose_direction(name, config, self._tokenizer, languages, prefix)
         # T5 overflows in fp16.
-        in_bf16 = self._device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        in_bf16 = torch.cuda.is_bf16_supported(including_emulation=False) if self._device == "cuda" else cpu_has_bf16()
         dtype = torch.bfloat16 if in_bf16 else torch.float32
         self._model = _load(transformers.AutoModelForSeq2SeqLM, name, dtype=dtype).to(self._device).eval()
         self._beam_size = beam_size
         self.languages = self._direction.languages
-        weights = sum(float(weight.detach().flatten()[:1000].sum()) for weight in self._model.parameters())
+        # Rounded alike, so that a run can be resumed on a machine that uses the other number format.
+        weights = sum(sum(weight.flatten()[:1000].bfloat16().tolist()) for weight in self._model.parameters())
         self.identity = json.dumps([Path(name).name, f"{weights:.4g}", self._direction, beam_size])
         how = f", with the prefix {self._direction.prefix!r}" if self._direction.prefix else ""
         size = self._model.num_parameters() / 1e6
