@@ -1,4 +1,4 @@
-"""The bundles and sentences of check-arm, which runs `graphs` and `kernel` on each processor and compares what it prints.
+"""The bundles and sentences of check-arm, which compares what `graphs` and `kernel` print on each processor.
 
 Emulation makes imports slow, so one process handles every bundle.
 """

@@ -4,9 +4,8 @@ python benchmarks/versus_ctranslate2.py BUNDLE SOURCE REFERENCE [--peer FOLDER]
 """
 
 import argparse
-import json
 import statistics
-import tempfile
+import time
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -14,17 +13,18 @@ from typing import Any
 from unittest import mock
 
 import ctranslate2
-import onnxruntime
 import sacrebleu
 from sentencepiece import SentencePieceProcessor
 from turns import Translate, take_turns, translate_lines
 
 from edgenmt.runtime import Translator
+from edgenmt.runtime.backends.native import _kernel
+from edgenmt.runtime.bundle.bundle import Bundle
+from edgenmt.runtime.bundle.weights import EXTRA_UNITS
 from edgenmt.runtime.io.text_files import read_aligned_lines
 from edgenmt.runtime.options import DecodingOptions
 
 PEER_BATCH_SIZES = (4, 8, 16, 32, 64, 128, 256)
-MATMULS = ("MatMul", "Gemm", "LSTM", "Conv")
 
 
 class Peer:
@@ -55,25 +55,56 @@ class Peer:
         return [self._pieces.decode(result.hypotheses[0]) for result in results]
 
 
-def seconds_in_matmuls(bundle: Path, beam: int, whole_file: bool, lines: list[str]) -> float:
-    """From ONNX Runtime's profiler, in a run of its own. The encoder's LSTM is one operator, and counts whole."""
-    with tempfile.TemporaryDirectory() as folder:
+class KernelMeter:
+    """Times the calls into the native kernel, and counts the int8 multiply-adds of its matmuls, without padding.
 
-        def profiled(make: type = onnxruntime.SessionOptions) -> object:
-            options = make()
-            options.enable_profiling, options.profile_file_prefix = True, f"{tempfile.mkdtemp(dir=folder)}/profile"
-            return options
+    The count leaves out a `char` model's spelling, and the target token's share of the gates, which is mostly stored.
+    """
 
-        with (
-            mock.patch.object(onnxruntime, "SessionOptions", profiled),
-            Translator(bundle, backend="cpu") as translator,
-        ):
-            translate_lines(translator, beam, whole_file, lines)
-        logs = [path.read_text() for path in Path(folder).glob("*/*.json")]
-    # Token rows are left out: a warm process has them already.
-    events = [event for log in logs if "TopK" in log or "LSTM" in log or "ArgMax" in log for event in json.loads(log)]
-    operators = [(event.get("args", {}).get("op_name", ""), event["dur"]) for event in events]
-    return float(sum(time for name, time in operators if any(kind in name for kind in MATMULS)) / 1e6)
+    def __init__(self, folder: Path) -> None:
+        bundle = Bundle(folder)
+        units = bundle.read_weights(lambda index, _: index["lstm_recurrent"].shape[1]) - EXTRA_UNITS
+        hidden, shortlist = bundle.info.hidden_size, bundle.read_shortlist()
+        self.seconds, self.multiply_adds = 0.0, 0
+        self._hidden = hidden
+        self._per_token = 2 * 4 * units * (bundle.info.embedding_size + units) + 2 * units * 2 * hidden
+        self._common = len(shortlist.common if shortlist else bundle.tokenizer.target.tokens)
+        self._columns: list[int] = []  # by row of the last step
+        self._encode, self._step = _kernel.encode, _kernel.step
+
+    def encode(self, *arguments: Any) -> Any:
+        _, sources, _, own = arguments
+        self.multiply_adds += self._per_token * sum(map(len, sources))
+        self._columns = [self._common + len(set(tokens)) for tokens in own]
+        return self._timed(self._encode, arguments)
+
+    def step(self, *arguments: Any) -> Any:
+        rows, parents, hidden = arguments[1], arguments[3], self._hidden
+        beam = len(parents) // len(self._columns)
+        self._columns = [self._columns[row] for row in rows]
+        for row, columns in zip(rows, self._columns, strict=True):
+            states = len(set(parents[row * beam : (row + 1) * beam]))
+            self.multiply_adds += states * 2 * hidden * 4 * hidden + beam * hidden * (hidden + columns)
+        return self._timed(self._step, arguments)
+
+    def _timed(self, call: Any, arguments: tuple[Any, ...]) -> Any:
+        start = time.perf_counter()
+        result = call(*arguments)
+        self.seconds += time.perf_counter() - start
+        return result
+
+
+def kernel_cells(bundle: Path, beam: int, whole_file: bool, lines: list[str]) -> list[str]:
+    """Return the kernel's share of one thread's time, and its billions of multiply-adds a second, as medians."""
+    translate = partial(translate_lines, Translator(bundle, backend="cpu-native"), beam, whole_file)
+    shares, rates = [], []
+    for _ in range(3):
+        meter = KernelMeter(bundle)
+        with mock.patch.multiple(_kernel, encode=meter.encode, step=meter.step):
+            translate(lines)
+        shares.append(meter.seconds / take_turns({"": translate}, lines, rounds=1)[""].seconds[0])
+        rates.append(meter.multiply_adds / meter.seconds / 1e9)
+    return [f"{statistics.median(shares):.0%}", f"{statistics.median(rates):.0f}"]
 
 
 def main() -> None:
@@ -81,17 +112,19 @@ def main() -> None:
     for name in ("bundle", "source", "reference"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--peer", type=Path, help="a CTranslate2 folder; without it, only the bundle is timed")
+    parser.add_argument("--backend", choices=("cpu", "cpu-onnxruntime"), default="cpu")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
     lines, references = read_aligned_lines(arguments.source, arguments.reference)
-    translator = Translator(arguments.bundle, backend="cpu", threads=arguments.threads)
+    translator = Translator(arguments.bundle, backend=arguments.backend, threads=arguments.threads)
     peer = Peer(arguments.peer, arguments.threads) if arguments.peer else None
 
-    print(f"{len(lines):,} lines, onnxruntime {onnxruntime.__version__}, ctranslate2 {ctranslate2.__version__}")
-    print(
-        "| work | sentences/s | BLEU | in matmuls | peer's sentences/s | its BLEU | its best setting | ratio (range) |"
-    )
+    print(f"{len(lines):,} lines; ctranslate2 {ctranslate2.__version__}; {translator.backend_reason}")
+    uses_kernel = "runs on the native kernel" in translator.backend_reason
+    headings = ["work", "sentences/s", "BLEU", *["in the kernel", "its GMAC/s"] * uses_kernel]
+    headings += ["peer's sentences/s", "its BLEU", "its best setting", "ratio (range)"] if peer else []
+    print(f"| {' | '.join(headings)} |")
     for whole_file, beam in product((False, True), (1, 5)):
         contenders: dict[str, Translate] = {"ours": partial(translate_lines, translator, beam, whole_file)}
         if peer:
@@ -102,19 +135,11 @@ def main() -> None:
             contenders |= {name: settings[name] for name in fastest if rates[name] > 0.7 * rates[fastest[0]]}
         timings = take_turns(contenders, lines, arguments.rounds)
         bleu = {name: sacrebleu.corpus_bleu(timing.output, [references]).score for name, timing in timings.items()}
-        own, sample = timings.pop("ours"), lines if whole_file else lines[::5]  # the profiler's log has a size limit
-        share = statistics.median(  # each against a timing of its own, since the machine's speed drifts
-            seconds_in_matmuls(arguments.bundle, beam, whole_file, sample)
-            / take_turns({"ours": contenders["ours"]}, sample, rounds=1)["ours"].seconds[0]
-            for _ in range(3)
-        )
+        own = timings.pop("ours")
         work = f"{'whole file' if whole_file else 'one at a time'}, {'greedy' if beam == 1 else f'beam {beam}'}"
-        cells = [
-            work,
-            f"{own.rate:,.0f}",
-            f"{bleu['ours']:.1f}",
-            f"{share / (arguments.threads if whole_file else 1):.0%}",
-        ]
+        cells = [work, f"{own.rate:,.0f}", f"{bleu['ours']:.1f}"]
+        if uses_kernel:
+            cells += kernel_cells(arguments.bundle, beam, whole_file, lines)
         if timings:
             best = max(timings, key=lambda name: timings[name].rate)
             cells += [f"{timings[best].rate:,.0f}", f"{bleu[best]:.1f}", best, own.speed_up_over(timings[best])]

@@ -26,6 +26,7 @@ from edgenmt.runtime.text.truecase import Truecaser
 from edgenmt.runtime.text.words import LETTER
 
 _PLACEHOLDER = re.compile(f"[{''.join(PLACEHOLDERS)}] ?")
+_DIGIT = re.compile(r"\d")
 # Digits after a letter, or before more letters than the suffix of "20th" has.
 _INNER_DIGITS = re.compile(rf"(?<={LETTER})\d+|\d+(?={LETTER}{{3}})(?![\uac00-\ud7af])")
 
@@ -70,7 +71,9 @@ class Assembler:
                 found = sorted(found, key=lambda hypothesis: self._faults(source, hypothesis))
                 lost_marks = self._lost_marks(source, found[0])
             best, missed_spans, repeated = self._detokenize(source, found[0], options)
-            others = [self._detokenize(source, other, options)[0] for other in found[1 : options.num_hypotheses]]
+            hypotheses = [best]
+            for other in found[1 : options.num_hypotheses]:
+                hypotheses.append(self._detokenize(source, other, options)[0])
             length = len(found[0].ids) + (not found[0].truncated)
             confidence = min(1.0, math.exp(best.score * length ** (options.length_penalty - 1)))
             is_whole = bool(best.text) and not best.truncated  # otherwise it has a warning already
@@ -78,20 +81,20 @@ class Assembler:
         else:
             attention = np.zeros((0, 0), np.float32) if options.return_attention else None
             best = Hypothesis(text=source.fixed_translation, tokens=[], score=0.0, truncated=False, attention=attention)
-            others, missed_spans, repeated, omitted = [], 0, False, False
+            hypotheses, missed_spans, repeated, omitted = [best], 0, False, False
             confidence = 1.0
         segment = Segment(
             start=source.parent.clean.typed_offset(source.start),
             end=source.parent.clean.typed_offset(source.end),
             source_tokens=source.sentence.tokens,
-            hypotheses=[best, *others],
+            hypotheses=hypotheses,
             confidence=confidence if best.text else 0.0,
-            protected=tuple(placeholder.text for placeholder in placeholders),
+            protected=tuple(placeholder.text for placeholder in placeholders) if placeholders else (),
             from_memory=source.from_memory,
         )
         is_ambiguous = bool(source.masking and source.masking.has_ambiguous_number)
         typed = source.parent.clean.typed_offset
-        unknown = [(typed(start), typed(end)) for start, end in source.unknown_words]
+        unknown = source.unknown_words and [(typed(start), typed(end)) for start, end in source.unknown_words]
         faults = missed_spans, repeated, lost_marks, omitted
         return TranslatedSegment(
             segment, is_ambiguous, *faults, unknown, source.is_wrong_language, source.takes_no_full_stop
@@ -168,7 +171,7 @@ class Assembler:
 
 def _without_inner_digits(surfaces: list[str]) -> list[str]:
     """Remove the digits that the model wrote inside a word. The source's own digits all travel as placeholders."""
-    if not any(map(str.isdigit, text := "".join(surfaces))):
+    if not _DIGIT.search(text := "".join(surfaces)):
         return surfaces
     invented = {position for digits in _INNER_DIGITS.finditer(text) for position in range(*digits.span())}
     positions = count()

@@ -49,7 +49,8 @@ class TextPipeline(ABC):
         sources = [escape_strays(text, deadline) for text in deadline.watch(texts)]
         results = self.translate_escaped([text for text, _ in sources], options, deadline, prefixes)
         return [
-            with_offsets(result, offsets) for result, (_, offsets) in zip(deadline.watch(results), sources, strict=True)
+            result if len(escaped) == len(text) else with_offsets(result, offsets)
+            for result, text, (escaped, offsets) in zip(deadline.watch(results), texts, sources, strict=True)
         ]
 
     @abstractmethod

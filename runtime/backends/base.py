@@ -72,13 +72,13 @@ class Decoding(Steps, Protocol):
 TopK = tuple[list[int], list[int], list[float]]
 # One for each sentence of a batch. In greedy search, where k is 1, a single entry holds all the sentences.
 BatchTopK = Sequence[TopK]
-Origin = tuple[int, int, int]  # a step, a batch row and a beam slot
 
 
 class Stepper(Spelling, Protocol):
     """Runs decoder steps for the search, in plain lists and with the banned tokens left out.
 
-    A row is a sentence's place in the batch, and a slot is a hypothesis's place in that sentence's beam.
+    A row is a sentence's place in the batch, and a slot is a hypothesis's place in that sentence's beam. A
+    hypothesis's index counts the slots of a step, row after row.
     """
 
     def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> BatchTopK:
@@ -90,11 +90,11 @@ class Stepper(Spelling, Protocol):
     def keep(self, rows: list[int]) -> None:
         """Drop finished sentences: the next step runs only these rows, in this order."""
 
-    def attention(self, step: int, row: int, slot: int) -> list[float]:
+    def attention(self, step: int, index: int) -> list[float]:
         """Return one hypothesis's attention weights over the source tokens at an earlier step."""
 
-    def attended(self, origins: Sequence[Origin]) -> list[int]:
-        """Return each hypothesis's most attended source position. It is known even if the weights were not kept."""
+    def attended(self, indexes: Sequence[int]) -> list[int]:
+        """Return the most attended source position of one hypothesis at each step, even if no weights were kept."""
 
 
 class ListSteps(Spelling, Protocol):

@@ -37,6 +37,12 @@ class OwnTokens:
                 self._added[token] = [*self._added.get(token, ()), index]
 
     def __call__(self, sentence: Sentence, forced: Sequence[int] = ()) -> list[int]:
-        own = set(forced) - self._common if forced else set()
-        own.update(*filter(None, map(self._added.get, sentence.tokens)))
-        return list(own)
+        return list(dict.fromkeys(self.with_repeats(sentence, forced)))
+
+    def with_repeats(self, sentence: Sentence, forced: Sequence[int] = ()) -> list[int]:
+        """Return the same ids, some more than once, which is quicker."""
+        own = [token for token in forced if token not in self._common] if forced else []
+        for added in map(self._added.get, sentence.tokens):
+            if added:
+                own += added
+        return own

@@ -102,7 +102,7 @@ def escape_strays(source: str, deadline: Deadline) -> tuple[str, OffsetMap]:
                 if match[0] == "<" or html.unescape(f"&{following[1]}") == f"&{following[1]}":
                     yield *match.span(), html.escape(match[0])
 
-    return replace_all(source, escapes(), deadline)
+    return replace_all(source, escapes() if "<" in source or "&" in source else (), deadline)
 
 
 def clean_html(source: str, deadline: Deadline) -> CleanText:

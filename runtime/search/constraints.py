@@ -13,7 +13,9 @@ def standing_bans(source: list[int], ban_unknown: bool, prefix: Sequence[int] = 
 
     They are PAD, BOS, perhaps `<unk>`, and the placeholders that the source lacks or the forced `prefix` has used.
     """
-    placeholders = _PLACEHOLDERS.difference(source) | _PLACEHOLDERS.intersection(prefix)
+    placeholders = _PLACEHOLDERS
+    if not placeholders.isdisjoint(source):
+        placeholders = placeholders.difference(source) | placeholders.intersection(prefix)
     return [PAD, BOS, UNK if ban_unknown else PAD, *placeholders]
 
 

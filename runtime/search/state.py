@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from edgenmt.runtime.arrays import Ints, np
-from edgenmt.runtime.backends.base import BatchTopK, Origin, Stepper
+from edgenmt.runtime.backends.base import BatchTopK, Stepper
 from edgenmt.runtime.options import Deadline, DecodingOptions
 from edgenmt.runtime.text.reserved import BOS, EOS, UNK
 from edgenmt.runtime.text.tokenizer import WORD_MARKS, Sentence, Speller, Tokenizer
@@ -23,7 +23,7 @@ class TokenHypothesis(NamedTuple):
     ids: list[int]
     tokens: list[str]  # with each `<unk>` spelled by the character decoder or copied from the source, where possible
     spelled: Collection[int]  # the positions of the spelled tokens
-    origins: list[Origin]  # of the hypothesis that wrote each token
+    origins: list[int]  # the index, in its step, of the hypothesis that wrote each token
     source_length: int
     stepper: Stepper
 
@@ -33,12 +33,12 @@ class TokenHypothesis(NamedTuple):
 
     def attention(self) -> list[list[float]]:
         """Return the (target tokens, source tokens) attention weights, which the search must have been asked for."""
-        return [self.stepper.attention(*origin)[: self.source_length] for origin in self.origins]
+        return [self.stepper.attention(*origin)[: self.source_length] for origin in enumerate(self.origins)]
 
 
-# What one step chose: each sentence's row; the beam's width; the tokens and parent slots, row after row; and spelled
-# words, by token index.
-_Choices = tuple[dict[int, int], int, list[int], list[int], dict[int, str]]
+# What one step chose: each sentence's row; the beam's width before and after; the tokens and parent slots, row after
+# row; and spelled words, by token index.
+_Choices = tuple[dict[int, int], int, int, list[int], list[int], dict[int, str]]
 
 
 class SearchState:
@@ -89,19 +89,19 @@ class SearchState:
         spellings = self._no_spellings
         spelled: dict[int, str] = {}
         width = len(tokens) // len(self.sentences)
-        if self._speller:
-            last_width, self._beam_width = self._beam_width, width
-            if unknown := [index for index, token in enumerate(tokens) if token == UNK]:
-                origins = np.array([index // width * last_width + parents[index] for index in unknown], np.int32)
-                words = spell_words(self._stepper, self._speller, origins)
-                if self._prefixes:
-                    words = [self._forced_word(i // width) or word for i, word in zip(unknown, words, strict=True)]
-                spelled = dict(zip(unknown, words, strict=True))
-                spellings = self._speller.target.spell(words)
-                inputs = tokens.copy()
-                for row, index in enumerate(unknown):  # an id past the vocabulary names a row of `spellings`
-                    inputs[index] = len(self._target_tokens) + row
-        self._history.append((self._rows, width, tokens, parents, spelled))
+        last_width, self._beam_width = self._beam_width, width
+        if self._speller and UNK in tokens:
+            unknown = [index for index, token in enumerate(tokens) if token == UNK]
+            origins = np.array([index // width * last_width + parents[index] for index in unknown], np.int32)
+            words = spell_words(self._stepper, self._speller, origins)
+            if self._prefixes:
+                words = [self._forced_word(i // width) or word for i, word in zip(unknown, words, strict=True)]
+            spelled = dict(zip(unknown, words, strict=True))
+            spellings = self._speller.target.spell(words)
+            inputs = tokens.copy()
+            for row, index in enumerate(unknown):  # an id past the vocabulary names a row of `spellings`
+                inputs[index] = len(self._target_tokens) + row
+        self._history.append((self._rows, last_width, width, tokens, parents, spelled))
         if not unfinished:
             return None
         if len(unfinished) < len(self.sentences):
@@ -122,21 +122,22 @@ class SearchState:
         cost, length, slot, truncated = finished
         ids, origins, spelled = [], [], {}
         for step in range(length - 1, -1, -1):
-            rows, width, chosen, parents, words = self._history[step]
+            rows, last_width, width, chosen, parents, words = self._history[step]
             row = rows[sentence]
             index = row * width + slot
             slot = parents[index]
             ids.append(chosen[index])
-            origins.append((step, row, slot))
+            origins.append(row * last_width + slot)
             if words and words.get(index, "").strip(JOINER):
                 spelled[step] = words[index]
         ids.reverse()
         origins.reverse()
         source = self._sources[sentence].tokens
         tokens = list(map(self._target_tokens.__getitem__, ids))
-        for step, token in enumerate(ids if UNK in ids else ()):
-            if token == UNK and (step in spelled or self._replace_unknowns):
-                tokens[step] = spelled.get(step) or source[self._stepper.attended([origins[step]])[0]]
+        if UNK in ids:
+            for step, position in enumerate(self._stepper.attended(origins)):
+                if ids[step] == UNK and (step in spelled or self._replace_unknowns):
+                    tokens[step] = spelled.get(step) or source[position]
         if self._prefixes:
             forced = self._prefixes[sentence].tokens[:length]
             tokens[: len(forced)] = forced

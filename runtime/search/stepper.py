@@ -3,9 +3,10 @@
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import getitem
 
 from edgenmt.runtime.arrays import Floats, Indices, Ints, np
-from edgenmt.runtime.backends.base import BatchTopK, Decoding, ListSteps, Origin
+from edgenmt.runtime.backends.base import BatchTopK, Decoding, ListSteps
 from edgenmt.runtime.bundle.graphs import BANNED, Arrays
 from edgenmt.runtime.search.constraints import Bans
 from edgenmt.runtime.text.reserved import EOS, PAD, UNK
@@ -24,6 +25,7 @@ class BatchStepper:
     prefixes: Sequence[Sequence[int]] = ()  # for each row, the tokens that its first steps must take
     scores_banned: bool = False  # as `Graph.scores_banned`
     _steps: list[Arrays] = field(default_factory=list)
+    _beams: list[int] = field(default_factory=list)  # the width of each step
     _rows_to_keep: Sequence[int] | None = None
 
     def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> BatchTopK:
@@ -50,6 +52,7 @@ class BatchStepper:
         else:
             best = self.decoding.step(uploads, self.with_attention)
         self._steps.append(best)
+        self._beams.append(chosen.shape[2])
         if self.top_k == 1:
             return [(best["best_ids"].ravel().tolist(), [0] * self.batch_size, best["best_scores"].ravel().tolist())]
         slots, best_tokens = np.divmod(best["best_ids"], self.vocabulary_size)
@@ -79,12 +82,13 @@ class BatchStepper:
     def keep(self, rows: list[int]) -> None:
         self._rows_to_keep = rows
 
-    def attention(self, step: int, row: int, slot: int) -> list[float]:
-        weights: list[float] = self._steps[step]["attention"][row, slot].tolist()
+    def attention(self, step: int, index: int) -> list[float]:
+        weights: list[float] = self._steps[step]["attention"][divmod(index, self._beams[step])].tolist()
         return weights
 
-    def attended(self, origins: Sequence[Origin]) -> list[int]:
-        return [int(self._steps[step]["attended"][row, slot]) for step, row, slot in origins]
+    def attended(self, indexes: Sequence[int]) -> list[int]:
+        steps = zip(self._steps, self._beams, indexes, strict=False)
+        return [int(step["attended"][divmod(index, beam)]) for step, beam, index in steps]
 
 
 class ListStepper:
@@ -111,10 +115,11 @@ class ListStepper:
         self._prefixes = prefixes
         self._batch_size = batch_size  # of the last step
         self._rows = list(range(batch_size))  # those of its rows that go on
-        self._history: list[tuple[int, list[int], bytes]] = []  # each step's beam width, attended positions, attention
+        self._attended: list[list[int]] = []  # by step
+        self._attention: list[bytes] = []
 
     def step(self, tokens: list[int], parents: list[int], scores: list[float], spellings: Ints | None) -> BatchTopK:
-        rows, history, banned, forced = self._rows, self._history, self._standing, None
+        rows, history, banned, forced = self._rows, self._attended, self._standing, None
         if not history:
             banned = [[EOS, *each] for each in banned]
         elif self._ngram_bans:
@@ -125,7 +130,8 @@ class ListStepper:
         best, attended, attention = self._step(
             rows, tokens, parents, scores, words, banned, forced, self._top_k, self._with_attention
         )
-        history.append((len(tokens) // self._batch_size, attended, attention))
+        history.append(attended)
+        self._attention.append(attention)
         if len(rows) < self._batch_size:
             self._batch_size = len(rows)
             self._rows = list(range(len(rows)))
@@ -144,15 +150,12 @@ class ListStepper:
         self._standing = [self._standing[row] for row in rows]
         self._prefixes = self._prefixes and [self._prefixes[row] for row in rows]
 
-    def attention(self, step: int, row: int, slot: int) -> list[float]:
-        beam, attended, attention = self._history[step]
-        size = len(attention) // len(attended)
-        start = (row * beam + slot) * size
-        return array("f", attention[start : start + size]).tolist()
+    def attention(self, step: int, index: int) -> list[float]:
+        size = len(self._attention[step]) // len(self._attended[step])
+        return array("f", self._attention[step][index * size : (index + 1) * size]).tolist()
 
-    def attended(self, origins: Sequence[Origin]) -> list[int]:
-        history = self._history
-        return [history[step][1][row * history[step][0] + slot] for step, row, slot in origins]
+    def attended(self, indexes: Sequence[int]) -> list[int]:
+        return list(map(getitem, self._attended, indexes))
 
 
 def step_uploads(

@@ -59,10 +59,16 @@ class Glossary:
         yield from pending
         yield from spans
 
+    def occurs_in(self, text: str, deadline: Deadline) -> bool:
+        """Tell whether a normalised text has any of the terms."""
+        return any(self._find_terms(text, deadline))
+
     def _find_terms(self, text: str, deadline: Deadline) -> Iterator[Span]:
         """Yield every occurrence of a term, overlapping or not, by its start and then longest first."""
         kinds = "".join(map(character_kinds, deadline.chunks(text)))
         for first in deadline.watch(TOKEN.finditer(kinds)):
+            if not self._starts_term((_word(text, first).casefold(),)):
+                continue
             key: tuple[str, ...] = ()
             typed = ""
             found = []
@@ -99,4 +105,5 @@ def keeping(texts: Iterable[str]) -> Glossary | None:
 
 
 def _word(text: str, token: re.Match[str]) -> str:
-    return text[token.start() : token.end()].translate(_PLAIN_PUNCTUATION)
+    word = text[token.start() : token.end()]
+    return word if word.isalpha() else word.translate(_PLAIN_PUNCTUATION)

@@ -5,7 +5,6 @@ except for the text's first capital. A joiner says that the space after it was n
 """
 
 import re
-from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
@@ -16,6 +15,7 @@ _STILL_UPPER = "inside a word in capitals"
 
 # Typed text never spells a tag or a byte token, since a joiner would follow its "<" or "0".
 _ESCAPES = {ord(mark): "".join(f"<0x{byte:02X}>" for byte in mark.encode()) for mark in ("▁", JOINER)}
+_NOT_TEXT = frozenset((*CASE_TAGS, *PLACEHOLDERS))
 _FIRST = re.compile(rf"{CAPITAL}|{UPPER}|<0x..>|[^\W_]|[{''.join(PLACEHOLDERS)}]")
 # These two match in a string of `_kind` letters.
 _UNIT = re.compile(r"(?P<word>[Aa][Aam]*)|(?P<placeholder>h)|[^Aah]+")
@@ -31,7 +31,7 @@ def _kind(character: str) -> str:
 
 def fold(text: str) -> str:
     """Spell a text with inline casing and joiners. A typed joiner or "▁" becomes the names of its byte tokens."""
-    folded = "".join(f" {chunk}" if chunk.isalpha() and _is_lower(chunk) else _fold(chunk) for chunk in text.split())
+    folded = "".join(map(_fold, text.split()))
     for first in _FIRST.finditer(folded):
         if first[0] == CAPITAL:
             return folded.replace(CAPITAL, "", 1)
@@ -47,6 +47,12 @@ def _is_lower(word: str) -> bool:
 
 def _fold(chunk: str) -> str:
     """Fold a run of text between spaces."""
+    word = chunk.rstrip(".,?!")
+    if word.isalpha():  # nearly all are one word, perhaps with a capital or a mark
+        if _is_lower(word):
+            return f" {chunk}"
+        if _is_lower(word[1:]) and _kind(word[0]) == "A":
+            return f"{CAPITAL} {chunk[0].lower()}{chunk[1:]}"
     kinds = "".join(map(_kind, chunk))
     parts = []
     for unit in _UNIT.finditer(kinds):
@@ -67,29 +73,32 @@ def _fold(chunk: str) -> str:
     return "".join(parts)
 
 
-def unfold(tokens: Iterable[str], texts: Iterable[str]) -> Iterator[str]:
-    """Yield the text that each token adds to its sentence, given its own text with spaces and bytes decoded."""
+def unfold(tokens: list[str], texts: list[str]) -> list[str]:
+    """Return the text that each token adds to its sentence, given its own text with spaces and bytes decoded."""
     case = CAPITAL
     is_joined = False
+    unfolded = []
     for token, text in zip(tokens, texts, strict=True):
-        if token in CASE_TAGS:
-            case = "" if token == LOWER else token
-            yield ""
-            continue
-        if token in PLACEHOLDERS:
+        if token in _NOT_TEXT:
+            if token in CASE_TAGS:
+                case = "" if token == LOWER else token
+                unfolded.append("")
+                continue
             text = f" {text}"
         if is_joined and text:
             text = text.removeprefix(" ")
-        is_joined = token.endswith(JOINER)
-        if is_joined:
+        if is_joined := token[-1] == JOINER:
             text = text[:-1]
         if case:
             text, case = _apply_case(text, case)
-        yield text
+        unfolded.append(text)
+    return unfolded
 
 
 def _apply_case(text: str, case: str) -> tuple[str, str]:
     """Capitalise the first letter or word of a token's text. Return that, and the case left for the next token."""
+    if case == CAPITAL and text[:1] == " " and text[1:2].isalpha():
+        return f" {text[1].upper()}{text[2:]}", ""
     letters = list(text)
     for position, character in enumerate(text):
         if case == _STILL_UPPER and _kind(character) not in "Aa":

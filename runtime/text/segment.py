@@ -45,6 +45,7 @@ _LONGEST_LABEL = 3  # words
 _FOREIGN_RATIO = 2  # a sentence is in another script if that has this many times the letters of the model's own
 _CLAUSE_MARKS = {",": ",", ";": ";", ":": ":", "，": ",", "、": ",", "；": ";", "：": ":"}
 _CLAUSE_BREAKS = re.compile(r"[;:]\s|[；：]"), re.compile(r",\s|[，、]"), re.compile(r"\s")  # the strongest first
+_HTML_SYNTAX = re.compile("[<&\n]")
 _LETTER = re.compile(LETTER)
 _LINE = re.compile(f"[^{LINE_ENDS}]+")
 _LEADING_COMMA = re.compile(r"[,;] +(?=\S)")
@@ -156,9 +157,10 @@ class Segmenter:
         """Normalise a text, and find its protected spans."""
         deadline.check()
         max_tokens = min(max_tokens, MAX_SOURCE_TOKENS)
+        is_plain = not (is_html and _HTML_SYNTAX.search(text)) and self.detector.is_plain(text)
+        if is_plain and not (glossary and glossary.occurs_in(text, deadline)):
+            return ScannedText(CleanText(text, text, int, is_html), (), (), text, True, max_tokens, deadline)
         detector = replace(self.detector, glossary=glossary) if glossary else self.detector
-        if not is_html and detector.is_plain(text):
-            return ScannedText(CleanText(text, text), (), (), text, True, max_tokens, deadline)
         clean = clean_html(text, deadline) if is_html else clean_text(text, deadline)
         spans = detector.find(clean.text, deadline)
         if is_html:
@@ -171,7 +173,10 @@ class Segmenter:
         if self._memory:
             return list(self._split_with_memory(parent))
         sentences = find_sentences(parent.blanked, self._language, parent.deadline)
-        return [segment for start, end in sentences for segment in self._prepare(parent, start, end, False, False)]
+        segments: list[SourceSegment] = []
+        for start, end in sentences:
+            segments += self._prepare(parent, start, end, False, False)
+        return segments
 
     def without_memory(self, segment: SourceSegment) -> SourceSegment:
         """Prepare for the model a segment that has an approved translation, if it is one sentence."""
@@ -273,7 +278,11 @@ class Segmenter:
             return
         if comma := _LEADING_COMMA.match(parent.blanked, start, end):  # it follows a break, and a model would drop it
             start, has_before = comma.end(), True
-        if not parent.is_plain and not _is_too_large(parent, start, end) and keeps_marks(parent.blanked[start:end]):
+        # Most sentences of a page or a paragraph are plain, though the whole is not.
+        is_plain = parent.is_plain or (
+            not parent.span_indexes(start, end) and self.detector.is_plain(parent.blanked[start:end])
+        )
+        if not is_plain and not _is_too_large(parent, start, end) and keeps_marks(parent.blanked[start:end]):
             if colon := heading_end(parent.blanked, start, end):
                 yield from self._prepare(parent, start, colon, has_before, False)
                 yield from self._prepare(parent, colon + 1, end, True, has_after)
@@ -284,7 +293,7 @@ class Segmenter:
         masking = None
         extent = start, end
         spans: Sequence[Span] = ()
-        if parent.is_plain and not (has_before or has_after):
+        if is_plain and not (has_before or has_after):
             text = " ".join(parent.blanked[start:end].split())
             if text.islower():
                 text = self._truecaser.restore_spelling(text)
@@ -318,14 +327,16 @@ class Segmenter:
         self, text: str, start: int, end: int, spans: Sequence[Span], masked: str
     ) -> tuple[Language, list[tuple[int, int]]]:
         """Tell which language a stretch is in and, if it is the source's, where its unknown words start and end."""
-        if foreign := "".join(text[span.start : span.end] for span in spans if span.kind == "foreign"):
+        if foreign := spans and "".join(text[span.start : span.end] for span in spans if span.kind == "foreign"):
             own = sum(map(str.isalpha, masked))
             if foreign.translate(self._characters).count("f") > 1 + _FOREIGN_RATIO * own:
                 return "other", []
         if not (lexicon := self._lexicon):
             return "source", []
-        names = [(span.start, span.end) for span in spans if span.kind == "name"]
-        unknown = [name for name in names if lexicon.is_doubtful_name(text, *name)]
+        unknown = []
+        for span in spans:
+            if span.kind == "name" and lexicon.is_doubtful_name(text, span.start, span.end):
+                unknown.append((span.start, span.end))
         if lexicon.is_familiar(masked):
             return "source", unknown
         if (language := lexicon.language(masked)) != "source":

@@ -60,7 +60,7 @@ class SubwordVocabulary:
                 ids += [self._processor.piece_to_id(part)] if _BYTE.fullmatch(part) else self._processor.encode(part)
         else:
             ids = self._processor.encode(text)
-        return Sentence(ids, [self.tokens[index] for index in ids])
+        return Sentence(ids, list(map(self.tokens.__getitem__, ids)))
 
     def join(self, tokens: list[str]) -> str:
         # Byte pieces can spell a line break, which would shift every later line of a file.
@@ -71,7 +71,7 @@ class SubwordVocabulary:
         if "<0x" in "".join(tokens):
             decode = codecs.getincrementaldecoder("utf-8")("ignore").decode  # half a character is no text
             texts = [decode(bytes.fromhex(text[3:5]) if _BYTE.fullmatch(text) else text.encode()) for text in texts]
-        return list(unfold(tokens, texts)) if self.has_inline_case else texts
+        return unfold(tokens, texts) if self.has_inline_case else texts
 
 
 class WordVocabulary:

@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgenmt.runtime import Translator
+from edgenmt.runtime.text.protect.detect import SpanDetector
+from edgenmt.runtime.text.protect.mask import Masker
 
 AWKWARD = [
     *" \t\n\r\f\x85\u2028\0.,;:!?¿'\"()[]{}<>/\\%$#@&*_-=+`▁￭…«»\u0301\u200d\u200b\u00ad\u00a0\ufe0f\ufdd0\ufdd7İß1",
@@ -109,3 +111,16 @@ def test_lines_spans_and_nesting_survive_an_untrained_model(random_model, name, 
 def test_lines_spans_and_nesting_survive_the_starter(int8_starter_bundle):
     check_arbitrary_texts(Translator(int8_starter_bundle), 60)
     check_nested_tags(Translator(int8_starter_bundle), 300, beam_size=1)
+
+
+@pytest.mark.parametrize("options", [{}, {"format": "html"}, {"glossary": {"una casa": "a HOME", "tren": "train"}}])
+def test_plain_sentences_skip_masking_and_translate_as_if_they_had_not(int8_starter_bundle, options, monkeypatch):
+    plain = ["¿Quiere agua el niño?", "la puerta", "El niño  ve pan. No sé\nqué quiere."]
+    texts = [*plain, "Vi 2 perros. El niño ve pan. Es una casa.", "<p>El niño ve pan.</p><p>Es <b>mi</b> pan.</p>"]
+    translator = Translator(int8_starter_bundle)
+    quick = translator.translate_batch(texts, **options)
+    with monkeypatch.context() as patch:
+        patch.setattr(SpanDetector, "is_plain", lambda *_: False)
+        assert translator.translate_batch(texts, **options) == quick
+    monkeypatch.delattr(Masker, "mask")
+    translator.translate_batch([*plain, "<p>El niño ve pan.</p>"], **options)

@@ -33,7 +33,10 @@ def load(
     """
 
 def encode(model: Model, sources: list[list[int]], spellings: list[list[int]], own: list[list[int]], /) -> Batch:
-    """Run the encoder. With a character CNN, `sources` index `spellings`. `own` is each sentence's own shortlist."""
+    """Run the encoder. With a character CNN, `sources` index `spellings`.
+
+    `own` is each sentence's own shortlist, in which a token may occur more than once.
+    """
 
 def step(
     batch: Batch,

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
+from itertools import repeat
 
 from edgenmt.runtime.arrays import Indices, np
 from edgenmt.runtime.backends.base import Decoding, ListSteps
@@ -51,7 +52,7 @@ class NativeBackend(CpuBackend):
             spellings = packed.spellings.tolist()
         own: list[list[int]] = [[]] * len(sources)
         if self._own_tokens:
-            own = list(map(self._own_tokens, sources, forced) if forced else map(self._own_tokens, sources))
+            own = list(map(self._own_tokens.with_repeats, sources, forced or repeat(())))
         try:
             return _KernelSteps(_kernel.encode(self._model, ids, spellings, own))
         except ValueError as error:

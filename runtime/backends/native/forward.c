@@ -59,6 +59,22 @@ static bool pack_tokens(const Model *model, const int32_t *tokens, Size count, M
     return true;
 }
 
+/* Keeps the first of each token in each list. `is_seen` is all false, before and after. */
+static void drop_repeats(Lists *lists, bool *is_seen) {
+    Size kept = 0, from = 0;
+    lists->longest = 0;
+    for (Size list = 0; list < lists->count; list++) {
+        for (; from < lists->starts[list + 1]; from++) {
+            int32_t token = lists->values[kept] = lists->values[from];
+            kept += !is_seen[token];
+            is_seen[token] = true;
+        }
+        lists->starts[list + 1] = kept;
+        lists->longest = larger(lists->longest, list_length(lists, list));
+        for (Size i = lists->starts[list]; i < kept; i++) is_seen[lists->values[i]] = false;
+    }
+}
+
 static bool state_allocate(State *state, Size count, Size inputs, Size hidden) {
     *state = (State){.count = count};
     state->inputs = TAKE(&state->arena, uint8_t, count * inputs);
@@ -123,6 +139,7 @@ INLINE bool run_encoder(Batch *batch, const Lists *spellings, Arena *scratch) {
     float *last_c = TAKE(scratch, float, most_sentences * 2 * units);
     float *first_h = TAKE(scratch, float, most_sentences * hidden);
     float *h = TAKE(scratch, float, units);
+    bool *is_seen = TAKE(scratch, bool, model->target.tokens);
     batch->keys_and_values = TAKE(&batch->arena, float, sources->starts[sentences] * 2 * hidden);
     batch->own_logits = TAKE(&batch->arena, Matrix, sentences);
     batch->sentences = TAKE(&batch->arena, int32_t, sentences);
@@ -179,6 +196,7 @@ INLINE bool run_encoder(Batch *batch, const Lists *spellings, Arena *scratch) {
         }
     }
 
+    drop_repeats(&batch->own, memset(is_seen, false, (size_t)model->target.tokens));
     for (Size i = 0; i < sentences; i++) {
         batch->sentences[i] = (int32_t)i;
         if (!pack_tokens(model, list_values(&batch->own, i), list_length(&batch->own, i), &batch->own_logits[i],

@@ -122,14 +122,18 @@ INLINE void softmax(float *values, Size size, float largest) {
     for (Size i = 0; i < size; i++) values[i] /= sum;
 }
 
+/* sigmoid(gate) * tanh(x), with one division where the two would take one each. */
+INLINE float gated_tanh(float gate, float x) {
+    float power = exponential(2 * x);
+    return (power - 1) / ((1 + exponential(-gate)) * (power + 1));
+}
+
 /* An LSTM cell whose gates are the sum of two terms. `c` is updated in place. */
 INLINE void lstm_cell(const float *restrict a, const float *restrict b, Size size, float *restrict c,
                       float *restrict h) {
     for (Size i = 0; i < size; i++) {
-        float input_gate = sigmoid(a[i] + b[i]);
-        float forget_gate = sigmoid(a[size + i] + b[size + i]);
-        float candidate = hyperbolic_tangent(a[2 * size + i] + b[2 * size + i]);
-        c[i] = forget_gate * c[i] + input_gate * candidate;
+        float input_gate = a[i] + b[i], forget_gate = a[size + i] + b[size + i];
+        c[i] = c[i] / (1 + exponential(-forget_gate)) + gated_tanh(input_gate, a[2 * size + i] + b[2 * size + i]);
     }
-    for (Size i = 0; i < size; i++) h[i] = sigmoid(a[3 * size + i] + b[3 * size + i]) * hyperbolic_tangent(c[i]);
+    for (Size i = 0; i < size; i++) h[i] = gated_tanh(a[3 * size + i] + b[3 * size + i], c[i]);
 }

@@ -49,14 +49,16 @@ class SpanDetector:
     lexicon: Lexicon | None = None
 
     def is_plain(self, text: str) -> bool:
-        """Tell quickly whether a text is already normalised, with nothing to protect and no all-capital word."""
+        """Tell quickly whether a text is already normalised, with nothing to protect and no all-capital word.
+
+        The glossary is not consulted.
+        """
         return (
             len(text) <= _LONGEST_PLAIN_TEXT
             and self.characters.ordinary.issuperset(text)
             and not _MAYBE_PATTERN.search(text)
             and (text[1:].islower() or not any(len(word) > 1 and word.isupper() for word in _WORD.findall(text)))
             and not may_have_marks(text)
-            and self.glossary is None
             and not (self.lexicon and self.lexicon.may_have_name(text))
             and unicodedata.is_normalized("NFC", text)
         )

@@ -113,3 +113,11 @@ def test_a_step_releases_the_gil_and_its_batch_refuses_a_second_thread(model):
     finally:
         sys.setswitchinterval(interval)
     assert "the batch is in use by another thread" in [job.result() for job in jobs]
+
+
+def test_a_token_that_a_shortlist_repeats_is_scored_once(model):
+    once, repeated = (
+        _kernel.step(_kernel.encode(model, *(ENCODE | {"own": own}).values()), *(STEP | {"count": 20}).values())
+        for own in ([[13, 12], [12]], [[13, 13, 12, 13], [12] * 70])
+    )
+    assert repeated == once
