@@ -100,6 +100,12 @@ class Lexicon:
             return True
         return (capital := lower.capitalize()) in words or capital in names or lower in self._unaccented
 
+    def is_ordinary(self, word: str) -> bool:
+        """Tell whether a word in any case is one that the model translates, or probably a form of one."""
+        if word.capitalize() in self._known.names and word.lower() not in self._known.words:
+            return False
+        return self.is_known(word) or self._stem_length(word) >= _SURE_STEM
+
     def unknown_words(self, text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         """Yield the start and end of each word in a stretch of text that the model was not trained on."""
         for word in WORD.finditer(text, start, end):

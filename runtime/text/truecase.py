@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from functools import cached_property
 
+from edgenmt.runtime.text.inline_case import CASE_TAGS
 from edgenmt.runtime.text.normalize import without_accents
 from edgenmt.runtime.text.reserved import UNK
 from edgenmt.runtime.text.tokenizer import SubwordVocabulary, Vocabulary
@@ -37,6 +38,11 @@ class Truecaser:
     def is_token(self, word: str) -> bool:
         """Tell whether a word, in exactly this case, is a single token of the vocabulary."""
         return self._rarity(word)[:2] == (False, 1)
+
+    def is_frequent(self, word: str) -> bool:
+        """Tell whether a word in its usual case is a single token of the vocabulary, apart from any case tag."""
+        ids, tokens = self._vocabulary.encode(self.usual_case(word))
+        return UNK not in ids and sum(token not in CASE_TAGS for token in tokens) == 1
 
     def truecase(self, sentence: str, in_capitals: bool) -> str:
         """Rewrite a sentence's all-capital words in their usual case.

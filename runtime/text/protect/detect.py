@@ -32,6 +32,7 @@ _WORD = re.compile(r"\w+")
 _WORD_OR_SYMBOLS = re.compile("(?P<word>[aufd][aufdm]*)|[sm]+")
 _LETTER = re.compile("[aucf]")
 _LONGEST_PLAIN_TEXT = 50_000  # characters; the quick test cannot be interrupted by a timeout
+_SHORT_ABBREVIATION = 3
 _LONGEST_ABBREVIATION = 5
 _LONGEST_ASIDE = 500  # characters in square brackets
 _NEARBY = 24  # characters
@@ -129,6 +130,10 @@ class SpanDetector:
         neighbours = [other for other in before[-1:] + after[:1] if other.isalpha()]
         if neighbours and all(map(str.isupper, neighbours)):
             return False
+        if self.lexicon and neighbours and word.isalpha():
+            # A large corpus has most strings of two or three letters somewhere, so those must be frequent too.
+            is_rare = len(word) <= _SHORT_ABBREVIATION and not self.truecaser.is_frequent(word)
+            return is_rare or not self.lexicon.is_ordinary(word)
         return not word.isalpha() or (len(word) <= _LONGEST_ABBREVIATION and not self.truecaser.is_known_word(word))
 
     def _find_unreadable(self, text: str, classes: str, start: int, end: int, deadline: Deadline) -> Iterator[Span]:

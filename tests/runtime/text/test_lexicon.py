@@ -83,3 +83,10 @@ def test_another_language_is_warned_of(translator, text):
 
 def test_text_in_the_target_language_comes_back_as_typed(translator):
     assert translator.translate("The woman sees a red house.") == "The woman sees a red house."
+
+
+@pytest.mark.parametrize("acronym", ["SUV", "OSHA", "IBERDROLA", "ENAIRE", "WKRP"])
+def test_an_acronym_of_any_length_keeps_its_capitals_and_a_shouted_word_is_translated(int8_starter_bundle, acronym):
+    text = Translator(int8_starter_bundle).translate(f"Mi HERMANA habla de {acronym} con su madre.")
+    assert acronym in text
+    assert "sister" in text.lower()
