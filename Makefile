@@ -37,5 +37,6 @@ $(LINKS): | $(BIN)/python
 	touch $@
 
 .venv/dev-installed: pyproject.toml $(KERNEL) | $(LINKS)
+	rm -f runtime/backends/native/_kernel.*.so  # if the C does not compile, pip still succeeds
 	$(BIN)/python -m pip install --quiet torch==2.13.0 --editable ".[dev]"
 	touch $@

@@ -81,7 +81,8 @@ class Pipeline(TextPipeline):
     def warmup(self) -> None:
         """Prepare the backend, and build the tables that are otherwise built when a text first needs them."""
         self.backend.warmup()
-        options = DecodingOptions(beam_size=1, max_decoding_length=2)
+        # The bans of a retry import NumPy, which the native kernel otherwise does without.
+        options = DecodingOptions(beam_size=1, max_decoding_length=2, no_repeat_ngram_size=_RETRY_NGRAM_SIZE)
         self.translate(["Warm up. Qxz, 1 <b>more</b>."], options, Deadline(None))
 
     def with_glossary(self, terms: Mapping[str, str]) -> "Pipeline":

@@ -128,7 +128,8 @@ class BenchReport:
         for name, measured in self.backends.items():
             cells = [(getattr(measured, field), style) for field, (_, style) in _COLUMNS.items()]
             rows.append([name, *("-" if value is None else format(value, style) for value, style in cells)])
-        table = [f"{row[0]:9}" + "".join(f"{cell:>13}" for cell in row[1:]) for row in rows]
+        width = max(9, *(len(row[0]) for row in rows))
+        table = [f"{row[0]:{width}}" + "".join(f"{cell:>13}" for cell in row[1:]) for row in rows]
         coverage = [
             f"J/sentence of {name} covers the {measured.energy_covers}"
             for name, measured in self.backends.items()

@@ -68,6 +68,8 @@ def choose_backend(name: str, bundle: Bundle, settings: BackendSettings) -> tupl
             return backend, _with_description(reason, backend)
     if not failures:
         raise last_missing
+    if "cpu" in absent:
+        failures.append(str(last_missing))
     raise BackendError(f"no backend works: {'; '.join(failures)}")
 
 

@@ -3,7 +3,7 @@
 import platform
 import sys
 from functools import cached_property
-from importlib.util import find_spec
+from importlib import import_module
 from typing import Literal, NamedTuple
 
 from edgenmt.runtime.backends.base import Backend, BackendSettings, Capacity
@@ -75,10 +75,12 @@ def _obstacle_to_kernel(bundle: Bundle | None) -> EdgeNMTError | None:
         return BundleError("for the native kernel, which takes only int8, export the checkpoint with --int8")
     if bundle and not bundle.has(WEIGHT_INDEX_FILE):
         return BundleError("for the native kernel, which cannot read this older bundle, export its checkpoint again")
-    if not find_spec("edgenmt.runtime.backends.native._kernel"):
+    try:
+        import_module("edgenmt.runtime.backends.native._kernel")
+    except ImportError as error:
+        fault = "was not compiled" if isinstance(error, ModuleNotFoundError) else f"does not load here ({error})"
         return BackendError(
-            "for the native kernel, which was not compiled, install GCC or Clang and Python's headers, "
-            "and then edgenmt again"
+            f"for the native kernel, which {fault}, install GCC or Clang and Python's headers, and then edgenmt again"
         )
     return None
 

@@ -22,6 +22,7 @@ _LOOK_BACK = 12  # characters
 NAME_LINKS = "-'’"
 _NAME_GAPS = (" ", *NAME_LINKS)
 _LONGEST_NAME = 8  # words
+_LONGEST_ACRONYM = 6  # letters
 # An unknown word that has a known word's first letters and a usual ending is probably one of its forms.
 # The thresholds were chosen on the unknown words of dev sets, against lists of names.
 _SURE_STEM = 6
@@ -102,7 +103,7 @@ class Lexicon:
 
     def is_ordinary(self, word: str) -> bool:
         """Tell whether a word in any case is one that the model translates, or probably a form of one."""
-        if word.capitalize() in self._known.names and word.lower() not in self._known.words:
+        if not self._known.names.isdisjoint((word, word.capitalize())) and word.lower() not in self._known.words:
             return False
         return self.is_known(word) or self._stem_length(word) >= _SURE_STEM
 
@@ -117,6 +118,12 @@ class Lexicon:
         word = text[start:end]
         is_unknown = word.isalpha() and not self.is_known(word)
         return is_unknown and self._starts_sentence(text, start) and self._stem_length(word) >= _POSSIBLE_STEM
+
+    def is_doubtful_acronym(self, word: str) -> bool:
+        """Tell whether what was kept as an acronym may be an ordinary word in capitals, like OSO or OVERTIGHTEN."""
+        if not (word.isalpha() and word.isupper()) or word in self._known.names:
+            return False
+        return word.lower() in self._known.words or (len(word) > _LONGEST_ACRONYM and not self.is_known(word))
 
     def language(self, text: str) -> Language:
         """Tell which language a sentence is in, by its shares of unknown words and of the target's markers."""

@@ -335,7 +335,8 @@ class Segmenter:
             return "source", []
         unknown = []
         for span in spans:
-            if span.kind == "name" and lexicon.is_doubtful_name(text, span.start, span.end):
+            is_doubtful = span.kind == "code" and lexicon.is_doubtful_acronym(text[span.start : span.end])
+            if is_doubtful or (span.kind == "name" and lexicon.is_doubtful_name(text, span.start, span.end)):
                 unknown.append((span.start, span.end))
         if lexicon.is_familiar(masked):
             return "source", unknown

@@ -85,8 +85,15 @@ def test_text_in_the_target_language_comes_back_as_typed(translator):
     assert translator.translate("The woman sees a red house.") == "The woman sees a red house."
 
 
-@pytest.mark.parametrize("acronym", ["SUV", "OSHA", "IBERDROLA", "ENAIRE", "WKRP"])
+@pytest.mark.parametrize("acronym", ["SUV", "NASA", "OSHA", "IBERDROLA", "ENAIRE", "WKRP"])
 def test_an_acronym_of_any_length_keeps_its_capitals_and_a_shouted_word_is_translated(int8_starter_bundle, acronym):
     text = Translator(int8_starter_bundle).translate(f"Mi HERMANA habla de {acronym} con su madre.")
     assert acronym in text
     assert "sister" in text.lower()
+
+
+@pytest.mark.parametrize(("word", "is_doubtful"), [("OCA", True), ("DESENCHARCAR", True), ("OSHA", False)])
+def test_capitals_that_are_kept_but_may_spell_a_word_get_a_warning(int8_starter_bundle, word, is_doubtful):
+    [result] = Translator(int8_starter_bundle).translate_batch([text := f"Ella habla de {word} con su madre."])
+    assert word in result.text
+    assert [text[each.start : each.end] for each in result.warnings if each.start] == [word] * is_doubtful

@@ -174,3 +174,19 @@ def test_instructions_that_the_processor_lacks_are_refused(int8_starter_bundle, 
     monkeypatch.setenv("EDGENMT_INSTRUCTIONS", "mmx")
     with pytest.raises(BackendError, match=r"lacks; use .*plain"):
         Translator(int8_starter_bundle)
+
+
+def test_a_kernel_that_does_not_load_gives_way_to_onnx_runtime_and_says_why(int8_starter_bundle, tmp_path, monkeypatch):
+    (tmp_path / "_kernel.abi3.so").write_bytes(b"for another processor")
+    monkeypatch.setattr("edgenmt.runtime.backends.native.__path__", [str(tmp_path)])
+    monkeypatch.delitem(sys.modules, KERNEL)
+    assert "ONNX Runtime; for the native kernel, which does not load" in Translator(int8_starter_bundle).backend_reason
+
+
+def test_warming_up_imports_all_that_a_retry_needs(int8_starter_bundle):
+    program = (
+        "import sys, edgenmt.runtime; translator = edgenmt.runtime.Translator(sys.argv[1]); translator.warmup();"
+        "before = set(sys.modules); translator.translate('Tengo un perro.', no_repeat_ngram_size=2);"
+        "print(set(sys.modules) - before)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program, int8_starter_bundle], text=True) == "set()\n"
