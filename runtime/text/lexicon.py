@@ -11,7 +11,7 @@ from typing import Literal
 from edgenmt.runtime.bundle.known_words import KnownWords
 from edgenmt.runtime.options import Deadline
 from edgenmt.runtime.text.normalize import without_accents
-from edgenmt.runtime.text.words import WORD
+from edgenmt.runtime.text.words import UNSPACED, WORD
 
 Language = Literal["source", "target", "other"]
 
@@ -22,6 +22,7 @@ _LOOK_BACK = 12  # characters
 NAME_LINKS = "-'’"
 _NAME_GAPS = (" ", *NAME_LINKS)
 _LONGEST_NAME = 8  # words
+_LETTERS_PER_UNSPACED_WORD = 1.5
 _LONGEST_ACRONYM = 6  # letters
 # An unknown word that has a known word's first letters and a usual ending is probably one of its forms.
 # The thresholds were chosen on the unknown words of dev sets, against lists of names.
@@ -128,11 +129,12 @@ class Lexicon:
     def language(self, text: str) -> Language:
         """Tell which language a sentence is in, by its shares of unknown words and of the target's markers."""
         words = WORD.findall(text.lower())
+        count = len(words) + len(UNSPACED.findall(text)) / _LETTERS_PER_UNSPACED_WORD
         markers = sum(map(self._known.target_markers.__contains__, words))
-        if markers and 4 * markers >= 3 * len(words):
+        if markers and 4 * markers >= 3 * count:
             return "target" if markers > 1 else "other"  # one word alone may belong to both
         strange = sum(word in self._known.target_markers or not self.is_known(word) for word in words)
-        return "other" if strange >= 2 and 2 * strange >= len(words) + (len(words) < 4) else "source"
+        return "other" if strange >= 2 and 2 * strange >= count + (count < 4) else "source"
 
     def without_title_case(self, sentence: str) -> str:
         """If a sentence capitalises every word, put the ordinary ones after the first back in lowercase."""

@@ -33,7 +33,7 @@ from edgenmt.runtime.text.protect.spans import LINE_ENDS, Masking, Placeholder, 
 from edgenmt.runtime.text.reserved import PLACEHOLDERS
 from edgenmt.runtime.text.tokenizer import NO_TOKENS, Sentence, Tokenizer
 from edgenmt.runtime.text.truecase import Truecaser
-from edgenmt.runtime.text.words import LETTER, UNSPACED, is_spaced_letter
+from edgenmt.runtime.text.words import UNSPACED, is_spaced_letter
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ _FOREIGN_RATIO = 2  # a sentence is in another script if that has this many time
 _CLAUSE_MARKS = {",": ",", ";": ";", ":": ":", "，": ",", "、": ",", "；": ";", "：": ":"}
 _CLAUSE_BREAKS = re.compile(r"[;:]\s|[；：]"), re.compile(r",\s|[，、]"), re.compile(r"\s")  # the strongest first
 _HTML_SYNTAX = re.compile("[<&\n]")
-_LETTER = re.compile(LETTER)
+_ANY_LETTER = re.compile(r"[^\W\d_]")
 _LINE = re.compile(f"[^{LINE_ENDS}]+")
 _LEADING_COMMA = re.compile(r"[,;] +(?=\S)")
 _LIST_MARKER = re.compile(r" *\d{1,3}[.)] +")
@@ -274,7 +274,7 @@ class Segmenter:
         """
         parent.deadline.check()
         start, end = _trim(parent.blanked, start, end)
-        if not (_LETTER.search(parent.blanked, start, end) or parent.span_indexes(start, end)):
+        if not (_ANY_LETTER.search(parent.blanked, start, end) or parent.span_indexes(start, end)):
             return
         if comma := _LEADING_COMMA.match(parent.blanked, start, end):  # it follows a break, and a model would drop it
             start, has_before = comma.end(), True
