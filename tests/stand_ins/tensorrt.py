@@ -9,6 +9,7 @@ import importlib.machinery
 import json
 import math
 import struct
+import tempfile
 import types
 import weakref
 from pathlib import Path
@@ -154,8 +155,10 @@ def stand_in_tensorrt(gpu, name="tensorrt", version="10.3.0"):
             options.intra_op_num_threads, options.log_severity_level = 1, 3
             [size] = struct.unpack_from("Q", graph)
             weights, graph = graph[8 : 8 + size], graph[8 + size :]
-            options.add_external_initializers_from_files_in_memory([WEIGHTS_FILE], [weights], [size])
-            self._session, self._ranges = onnxruntime.InferenceSession(graph, options), ranges
+            with tempfile.TemporaryDirectory() as folder:
+                Path(folder, WEIGHTS_FILE).write_bytes(weights)
+                options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+                self._session, self._ranges = onnxruntime.InferenceSession(graph, options), ranges
             self._inputs = {tensor.name: tensor for tensor in self._session.get_inputs()}
             self._outputs = {tensor.name: tensor for tensor in self._session.get_outputs()}
             self._types = {name: np.dtype(_TYPES[one.type]) for name, one in (self._inputs | self._outputs).items()}

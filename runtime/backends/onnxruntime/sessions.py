@@ -83,8 +83,11 @@ def load_graph(bundle: Bundle, name: str, open_session: OpenSession) -> Session:
     graph, weights = bundle.read_graph(name), bundle.read_external_data()
     with one_line_errors(f"load {bundle.folder / name}"):
         options = _session_options()
-        if weights:  # from memory, so that what runs is what had its checksum checked
+        if weights and hasattr(options, "add_external_initializers_from_files_in_memory"):
+            # From memory, so that what runs is what had its checksum checked.
             options.add_external_initializers_from_files_in_memory([WEIGHTS_FILE], [weights], [len(weights)])
+        elif weights:  # onnxruntime 1.23, the last for Python 3.10, can only read the file
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(bundle.folder))
         return open_session(graph, options)
 
 
