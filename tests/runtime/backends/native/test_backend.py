@@ -128,13 +128,17 @@ def test_a_damaged_file_with_a_right_checksum_is_refused_or_harmless(bundle, nam
     assert refusals > 10
 
 
+def output_of_new_process(program, bundle):
+    return subprocess.check_output([sys.executable, "-c", program, bundle], text=True)
+
+
 def test_an_int8_bundle_imports_no_onnxruntime_or_numpy_and_keeps_the_floating_point_mode(int8_starter_bundle):
     program = (
         "import sys, edgenmt.cli; translator = edgenmt.runtime.Translator(sys.argv[1]);"
         "translator.score_batch(['Tengo un perro.'], [translator.translate('Tengo 2 perros.', target_prefix='I')]);"
         "print({'onnxruntime', 'numpy'} & set(sys.modules), sys.float_info.min / 2 > 0)"
     )
-    assert subprocess.check_output([sys.executable, "-c", program, int8_starter_bundle], text=True) == "set() True\n"
+    assert output_of_new_process(program, int8_starter_bundle) == "set() True\n"
 
 
 def test_either_implementation_can_be_asked_for_and_names_the_other(int8_starter_bundle):
@@ -189,4 +193,4 @@ def test_warming_up_imports_all_that_a_retry_needs(int8_starter_bundle):
         "before = set(sys.modules); translator.translate('Tengo un perro.', no_repeat_ngram_size=2);"
         "print(set(sys.modules) - before)"
     )
-    assert subprocess.check_output([sys.executable, "-c", program, int8_starter_bundle], text=True) == "set()\n"
+    assert output_of_new_process(program, int8_starter_bundle) == "set()\n"
